@@ -1,0 +1,15 @@
+"""Set-up for the tests and for the examples in docstrings."""
+
+import os
+
+import numpy as np
+import pytest
+
+import tinygrad_gd as gd
+
+os.environ["MPLBACKEND"] = "Agg"
+
+
+@pytest.fixture(autouse=True)
+def _docstring_names(doctest_namespace):
+    doctest_namespace.update(np=np, gd=gd)

@@ -1,0 +1,114 @@
+"""One call of a user's function on tensors, from its arguments to the graph of its result."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.errors import CostError, InputError, Line, Place
+from ..core.graph import Node, Value
+from ..core.op import INPUT, NO_SETTINGS, VARIABLE, as_node
+from ..core.tensor import Tensor, wrap
+from ..core.trace import Trace
+from .nests import Structure, parameters, unflatten
+
+Argnums = int | Sequence[int]
+
+
+def run(
+    function: Callable[..., Any], make_args: Callable[[], Sequence[Any]], kwargs: Any, trace: Trace
+) -> Any:
+    """Call `function` inside `trace`. `make_args` gives fresh handles, since a first call may run it twice."""
+    try:
+        result = function(*make_args(), **kwargs)
+    except Exception as error:
+        if trace.root.escape is None or trace.root.escape is error:
+            raise
+        raise trace.root.escape from None
+    if trace.root.escape is not None:
+        raise trace.root.escape
+    return result
+
+
+def variable(value: Value, trace: Trace) -> Node:
+    """A node that `trace` differentiates with respect to."""
+    source = as_node(value)
+    return Node(VARIABLE, (source,), NO_SETTINGS, source.shape, source.dtype, source.value, trace, None)
+
+
+def placeholder(value: Value, root: Trace) -> Node:
+    """An argument of a graph that will run again. `value`, an array or a Python float, is not copied."""
+    shape, dtype = np.shape(value), np.result_type(value)
+    return Node(INPUT, (), NO_SETTINGS, shape, dtype, value, root, None)
+
+
+class Call(NamedTuple):
+    """What a function made of its parameters."""
+
+    variables: list[Node]  # one for each leaf of θ
+    structure: Structure  # of θ; of the tuple of chosen arguments, if `argnums` is a sequence
+    result: Any
+    trace: Trace
+
+
+def positions(argnums: Argnums, count: int) -> list[int]:
+    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-count <= k < count for k in chosen) or len({k % count for k in chosen}) != len(chosen):
+        raise InputError(
+            f"argnums={argnums} doesn't fit the {count} positional arguments given. "
+            "Pass the parameters by position, and name each position once."
+        )
+    return [k % count for k in chosen]
+
+
+def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Any, argnums: Argnums) -> Call:
+    """Run `function` with the chosen arguments as variables. It must be called inside a root trace."""
+    chosen = positions(argnums, len(args))
+    parts = [parameters(args[k]) for k in chosen]
+    with Trace() as trace:
+        groups = [[variable(leaf, trace) for leaf in leaves] for leaves, _ in parts]
+
+        def make_args() -> list[Any]:
+            fresh = list(args)
+            for k, nodes, (_, structure) in zip(chosen, groups, parts):
+                fresh[k] = unflatten(structure, map(wrap, nodes))
+            return fresh
+
+        result = run(function, make_args, kwargs, trace)
+    structure = parts[0][1] if isinstance(argnums, int) else (tuple, None, tuple(s for _, s in parts))
+    return Call([node for nodes in groups for node in nodes], structure, result, trace)
+
+
+def place_of(function: Any) -> Place:
+    """The first line of a function, a partial or a callable object."""
+    function = inspect.unwrap(function)
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return code and Line(code.co_filename, code.co_firstlineno)
+
+
+def as_cost(result: Any, function: Any) -> Node:
+    """The node of a cost, which must be one real number."""
+    if result is None or isinstance(result, tuple | list | dict | str):
+        mend = "Add a `return`." if result is None else "For (cost, extra), pass has_aux=True."
+        message = f"The cost function returned {type(result).__name__}, not a number. {mend}"
+        raise CostError(message.replace("NoneType", "None"), place_of(function))
+    node = result.node if isinstance(result, Tensor) else as_node(result)
+    if node.shape:
+        if np.prod(node.shape) != 1:
+            raise CostError(
+                f"The cost must be a scalar, but it has shape {node.shape}. Reduce it with np.sum or np.mean. "
+                "For an element-wise derivative, take the gradient of the sum: "
+                "gd.grad(lambda x: np.sum(f(x))). For every partial derivative, use gd.jacobian.",
+                node.place or place_of(function),
+            )
+        node = wrap(node).reshape(()).node
+    if node.dtype.kind == "c":
+        message = "The cost must be real, but it is complex. Return its np.real or np.abs."
+        raise CostError(message, node.place or place_of(function))
+    return node if node.dtype.kind == "f" else wrap(node).astype(float).node

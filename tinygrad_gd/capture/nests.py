@@ -1,0 +1,92 @@
+"""Nests: dicts, lists and tuples of arrays, taken apart into leaves and put together again."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import KindError
+from ..core.graph import Value
+from ..core.op import as_array, holds_tensor
+from ..core.tensor import Tensor
+
+# None for a leaf, else (type, keys or None, the structures of the children). It is hashable.
+Structure = Any
+
+
+def flatten(nest: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+
+    def visit(item: Any) -> Structure:
+        if isinstance(item, dict):
+            return type(item), tuple(item), tuple(map(visit, item.values()))
+        if isinstance(item, list | tuple) and not (is_leaf and is_leaf(item)):
+            return type(item), None, tuple(map(visit, item))
+        leaves.append(item)
+        return None
+
+    return leaves, visit(nest)
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    items = [_build(child, leaves) for child in children]
+    if keys is not None:
+        return dict(zip(keys, items))
+    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def _numbers_shape(item: Any) -> tuple[int, ...] | None:
+    """The shape of a number, or of a rectangular list of numbers; None for anything else."""
+    if isinstance(item, numbers.Number | np.bool_) or (isinstance(item, Tensor) and not item.shape):
+        return ()
+    if type(item) not in (list, tuple):
+        return None
+    shapes = set(map(_numbers_shape, item))
+    shape = shapes.pop() if len(shapes) == 1 else None
+    return None if shape is None else (len(item), *shape)
+
+
+def is_array(item: Any) -> bool:
+    """A list or tuple of numbers is one array, as in SciPy."""
+    return _numbers_shape(item) is not None
+
+
+def parameters(theta: Any) -> tuple[list[Value], Structure]:
+    """The leaves of θ as float arrays (or tensors, inside another trace), and its structure."""
+    if type(theta) is np.ndarray and theta.dtype == np.float64:
+        return [theta], None
+    leaves, structure = flatten(theta, is_array)
+    return [_as_parameter(leaf) for leaf in leaves], structure
+
+
+def _as_parameter(leaf: Any) -> Value:
+    if holds_tensor(leaf):
+        array = leaf if isinstance(leaf, Tensor) else np.stack([_as_parameter(item) for item in leaf])
+    elif leaf is None or isinstance(leaf, str) or callable(leaf):
+        raise KindError(f"Parameters must be numbers or arrays, not {leaf!r}. Check `argnums` and the order.")
+    else:
+        array = as_array(leaf)
+    if array.dtype.kind == "c":
+        raise KindError(
+            "Parameters must be real. Pass the real and imaginary parts, and join them in the cost."
+        )
+    return array if array.dtype.kind == "f" else array.astype(float)
+
+
+def leaf_names(structure: Structure, name: str) -> list[str]:
+    """How each leaf is reached from a nest called `name`, such as "theta['W'][0]"."""
+    if structure is None:
+        return [name]
+    _, keys, children = structure
+    keys = range(len(children)) if keys is None else keys
+    return [leaf for key, child in zip(keys, children) for leaf in leaf_names(child, f"{name}[{key!r}]")]

@@ -1,0 +1,76 @@
+"""The table that says what each NumPy or SciPy function means on tensors. `ops/` fills it."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from .errors import Error, UnsupportedError
+
+Function = Callable[..., Any]
+F = TypeVar("F", bound=Function)
+
+# function -> our version. Three keys are not functions to call: `np.ufunc` takes (ufunc, method, args,
+# kwargs) for ufunc methods and keywords, `None` takes (function, args, kwargs) for all that is not
+# listed, and `operator.iadd` takes (ufunc, tensor, other) for every augmented assignment.
+TABLE: dict[Any, Function] = {}
+
+# Once the user has imported the key, the module of ours that it names can register more functions.
+ON_DEMAND: dict[str, str] = {}
+
+# The package that an argument's type is from ("pandas") -> a handler of (function, args, kwargs).
+ADAPTERS: dict[str, Function] = {}
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Register the decorated function as the meaning of `functions` on tensors."""
+
+    def register(ours: F) -> F:
+        TABLE.update(dict.fromkeys(functions, ours))
+        return ours
+
+    return register
+
+
+def lookup(function: Any) -> Function | None:
+    if function not in TABLE:
+        for theirs, ours in ON_DEMAND.items():
+            if theirs in sys.modules and ours not in sys.modules:
+                importlib.import_module(ours)
+    return TABLE.get(function)
+
+
+def name_of(function: Any) -> str:
+    module = (getattr(function, "__module__", None) or "").split("._")[0].replace("numpy", "np")
+    return f"{module}.{getattr(function, '__name__', function)}".lstrip(".")
+
+
+def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call our version of `function`, on arguments that hold a tensor."""
+    for arg in args:
+        kind = type(arg)
+        adapter = ADAPTERS.get(getattr(kind, "_adapter", None) or kind.__module__.partition(".")[0])
+        if adapter is not None:
+            return adapter(function, args, kwargs)
+    ours = lookup(function)
+    if ours is None:
+        return TABLE[None](function, args, kwargs)
+    try:
+        return ours(*args, **kwargs)
+    except TypeError as error:
+        if not isinstance(error, Error):
+            _check_signature(function, ours, args, kwargs)
+        raise
+
+
+def _check_signature(function: Any, ours: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+    try:
+        inspect.signature(ours).bind(*args, **kwargs)
+    except TypeError as mismatch:
+        message = (
+            f"{name_of(function)} can't be differentiated as called: {mismatch}. Leave that argument out."
+        )
+        raise UnsupportedError(message) from None

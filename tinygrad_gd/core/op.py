@@ -1,0 +1,311 @@
+"""An op is one kind of step, declared once: its NumPy function, its derivative and how it is written.
+
+Calling an op on arrays computes. Calling it on tensors records a node. Derivative rules are plain NumPy
+code, so they too compute or record, and one rule serves gradients, Hessians, formulas and the compiler.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .dispatch import TABLE, Function, name_of
+from .errors import KindError, LimitError, UnsupportedError, here
+from .graph import Node, Settings, Shape, Value, evaluate
+from .tensor import Tensor, wrap
+from .trace import MAX_NODES, current, inner
+
+SMALL = 512  # inside a trace, results of more entries than this wait until they are asked for
+OPS: dict[str, Op] = {}
+NO_SETTINGS: Settings = {}
+PYTHON_DTYPES: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
+
+# A gradient travels with a mask of the entries that reach the cost (None: all do). It is zero elsewhere.
+Flow = tuple[Value, Value]
+
+
+class Op:
+    """A step with one array as its result.
+
+    Parameters
+    ----------
+    name : str
+        Unique; shown in pictures.
+    compute : callable
+        `compute(*arrays, **settings)`, in NumPy. It must not change its arguments.
+    *rules : callable or None
+        For each input, `rule(upstream, out, *inputs, **settings)` gives its gradient. None says that the
+        derivative is zero. An input beyond the last rule has no derivative, which is an error to ask for.
+    infer : callable, optional
+        `infer(*nodes, **settings)` gives (shape, dtype), so that a large result can wait.
+    formula, latex : str, optional
+        How it is written, with `{0}`, `{1}` for inputs and `{name}` for settings.
+    native : callable, optional
+        For element-wise ops, `native(builder, *values)` emits machine code.
+    expand : callable, optional
+        The same function in simpler ops, for the compiler. With neither, the op runs in NumPy.
+    """
+
+    # The hook for `rewrite/`: given a node of this op, an equal tensor that is safer to evaluate, or None.
+    stabilise: Callable[[Node], Tensor | None] | None = None
+
+    def __init__(
+        self,
+        name: str,
+        compute: Function,
+        *rules: Function | None,
+        infer: Function | None = None,
+        formula: str | None = None,
+        latex: str | None = None,
+        native: Function | None = None,
+        expand: Function | None = None,
+    ) -> None:
+        self.name, self.compute, self.rules, self.infer = name, compute, rules, infer
+        self.formula, self.latex, self.native, self.expand = formula, latex, native, expand
+        self.flat = bool(rules) and not any(rules)  # its derivative is zero wherever it has one
+        OPS[name] = self
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _op_named, (self.name,)
+
+    def __call__(self, *operands: Value, **settings: Any) -> Value:
+        for operand in operands:
+            if type(operand) is not np.ndarray and isinstance(operand, Tensor):
+                return wrap(self.record(tuple(map(as_node, operands)), settings or NO_SETTINGS))
+        return self.compute(*operands, **settings)
+
+    def record(self, inputs: tuple[Node, ...], settings: Settings) -> Node:
+        trace, small = None, True
+        for source in inputs:
+            if source.trace is not trace:
+                trace = inner(trace, source.trace)
+            if source.shape or source.value is None:
+                small = False
+        value = None
+        if not small and trace is not None and self.infer is not None:
+            shape, dtype = self.infer(*inputs, **settings)
+            small = math.prod(shape) <= SMALL and all(map(_is_small, inputs))
+        if small or trace is None or self.infer is None:
+            value = self.compute(*map(evaluate, inputs), **settings)
+            shape, dtype = value.shape, value.dtype
+        if trace is None:
+            return Node(self, inputs, settings, shape, dtype, value, None, here(3))
+        root = trace.root
+        root.room -= 1
+        if root.room < 0 and root.open:
+            raise trace.refuse(
+                LimitError(
+                    f"The graph has passed {MAX_NODES:,} nodes. Is there a loop that never ends? If not, "
+                    "write the loop over rows as array operations, which take one node each."
+                )
+            )
+        if self.flat or dtype.kind not in "fc":
+            trace = root  # no gradient flows through this node
+        return Node(self, inputs, settings, shape, dtype, value, trace, root.place or here(3))
+
+    def rule(self, i: int, node: Node) -> Function | None:
+        if i >= len(self.rules):
+            raise UnsupportedError(
+                f"{self.name} has no derivative with respect to its argument {i + 1}. Hold that argument "
+                "constant with gd.stop_gradient, or give the function a rule with gd.custom_op.",
+                node.place,
+            )
+        return self.rules[i]
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        """The Flow that goes back to input `i`, or None. Backprop undoes any broadcasting."""
+        rule = self.rule(i, node)
+        return rule and (rule(upstream, out, *inputs, **node.settings), None)
+
+
+class Linear(Op):
+    """An op that only moves or adds entries. Its rule moves the mask just as it moves the gradient."""
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        gradient = self.move(i, node, upstream, out, inputs)
+        if mask is not None:
+            mask = self.move(i, node, mask, out, inputs)
+            mask = mask if mask.dtype == bool else mask != 0
+        return gradient, mask
+
+    def move(self, i: int, node: Node, upstream: Value, out: Value, inputs: Sequence[Value]) -> Value:
+        return self.rules[i](upstream, out, *inputs, **node.settings)  # type: ignore[misc]
+
+
+class Elementwise(Op):
+    """An op whose rules state the local derivative alone: `rule(out, *inputs)`.
+
+    `selects` is for ops that pass one input on and drop another, as `where` and `maximum` do. For each
+    input, it says which entries are passed on. What is dropped gets no gradient, even if it is NaN.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        compute: Function,
+        *rules: Function | None,
+        selects: Sequence[Function | None] = (),
+        **forms: Any,
+    ) -> None:
+        forms.setdefault("infer", self._broadcast)
+        super().__init__(name, compute, *rules, **forms)
+        self.selects = selects
+
+    def _broadcast(self, *inputs: Node, **settings: Any) -> tuple[Shape, np.dtype[Any]]:
+        kinds = [(n.shape, type(n.value) if type(n.value) in PYTHON_DTYPES else n.dtype) for n in inputs]
+        return _broadcast_result(self, tuple(settings.items()), *kinds)
+
+    def local(self, i: int, node: Node, out: Value, inputs: Sequence[Value]) -> Value:
+        """d out / d inputs[i], entry by entry, or None where that is zero."""
+        rule = self.rule(i, node)
+        return rule and rule(out, *inputs, **node.settings)
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        local = self.local(i, node, out, inputs)
+        if local is None:
+            return None
+        if self.selects and (select := self.selects[i]) is not None:
+            passed = select(out, *inputs, **node.settings)
+            upstream = np.where(passed, upstream, 0)
+            mask = np.broadcast_to(passed, upstream.shape) if mask is None else mask & passed
+        if type(local) is int and local in (1, -1):
+            return (upstream if local == 1 else -upstream), mask
+        if node.dtype.char != "d" or node.inputs[i].dtype.char != "d":
+            local = _conform(local, upstream)
+        gradient = upstream * local  # the chain rule
+        return (gradient if mask is None else MASKED(gradient, mask)), mask
+
+
+def elementwise(function: Any, *rules: Function | None, **forms: Any) -> Elementwise:
+    """Declare a ufunc as an op, and as the meaning of that ufunc on tensors."""
+    holes = ", ".join(f"{{{i}}}" for i in range(function.nin))
+    module = "np" if getattr(np, function.__name__, None) is function else "special"
+    forms.setdefault("formula", f"{module}.{function.__name__}({holes})")
+    op = TABLE[function] = Elementwise(function.__name__, function, *rules, **forms)
+    return op
+
+
+def _conform(local: Value, upstream: Value) -> Value:
+    """Complex gradients take the conjugate, and a float64 scalar must not widen a float32 gradient."""
+    dtype = getattr(local, "dtype", None) or PYTHON_DTYPES[type(local)]
+    if dtype.kind == "c":
+        return np.conjugate(local)
+    narrow = upstream.dtype.char == "f" and dtype.itemsize > 4 and hasattr(local, "astype")
+    return local.astype(upstream.dtype) if narrow else local
+
+
+@functools.lru_cache(4096)
+def _broadcast_result(op: Op, settings: Any, *kinds: tuple[Shape, Any]) -> tuple[Shape, np.dtype[Any]]:
+    samples = [np.ones(1, kind) if isinstance(kind, np.dtype) else kind(1) for _, kind in kinds]
+    with np.errstate(all="ignore"):
+        dtype = op.compute(*samples, **dict(settings)).dtype
+    return np.broadcast_shapes(*[shape for shape, _ in kinds]), dtype
+
+
+def _is_small(node: Node) -> bool:
+    return node.value is not None and (not node.shape or node.value.size <= SMALL)
+
+
+def _op_named(name: str) -> Op:
+    return OPS[name]
+
+
+def as_array(value: Any) -> Any:
+    """`value` as a plain array of numbers in this machine's byte order."""
+    if type(value) is not np.ndarray:
+        if type(value).__name__ == "matrix":
+            raise KindError("np.matrix gives `*` another meaning. Convert it with np.asarray, and use `@`.")
+        if type(value).__name__ == "MaskedArray" and np.ma.is_masked(value):
+            raise KindError("A masked array would lose its mask. Use `.filled(np.nan)` with np.nansum.")
+        value = np.asarray(value)
+    if value.dtype.kind not in "biufc":
+        raise KindError(f"Expected numbers, but got {value.dtype} data. Convert it with `.astype(float)`.")
+    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
+
+
+def as_node(operand: Value) -> Node:
+    """The node of a tensor, or a constant that holds `operand` as it is now."""
+    if isinstance(operand, Tensor):
+        return operand._node or operand.node
+    dtype = PYTHON_DTYPES.get(type(operand))
+    if dtype is not None:  # it stays a Python number, which does not widen float32
+        return Node(CONSTANT, (), NO_SETTINGS, (), dtype, operand, None, None)
+    if isinstance(operand, list | tuple) and holds_tensor(operand):
+        return as_node(TABLE[np.stack](operand))
+    array = as_array(operand)
+    if not array.shape:
+        array = array[()]
+    elif array.size <= SMALL or not ((t := current.get()) and t.root.borrow and t.root.borrow(array)):
+        array = array.copy("K")  # the user's code may write to it before backprop reads it
+    return Node(CONSTANT, (), NO_SETTINGS, array.shape, array.dtype, array, None, None)
+
+
+def as_tensor(operand: Value) -> Tensor:
+    return operand if isinstance(operand, Tensor) else wrap(as_node(operand))
+
+
+def holds_tensor(nest: Any) -> bool:
+    return isinstance(nest, Tensor) or (isinstance(nest, list | tuple) and any(map(holds_tensor, nest)))
+
+
+def is_landmark(value: Value) -> bool:
+    """Is this one of the few numbers (0, 1, 2, 0.5, ...) that rules and rewrites may treat specially?"""
+    return (
+        isinstance(value, int | float | np.floating | np.integer) and abs(value) <= 16 and value * 2 % 1 == 0
+    )
+
+
+def known(operand: Value) -> float | None:
+    """The value of a constant landmark, else None. Other constants may differ when a cached graph reruns."""
+    operand = operand.node if isinstance(operand, Tensor) else operand
+    if type(operand) is Node:
+        operand = operand.value if operand.op is CONSTANT else None
+    return float(operand) if is_landmark(operand) else None
+
+
+def no_derivative(function: Any) -> UnsupportedError:
+    return UnsupportedError(
+        f"{name_of(function)} has no derivative here. Write it with other NumPy functions, give it a rule "
+        "with gd.custom_op, or wrap its arguments in gd.stop_gradient if they are meant as constants."
+    )
+
+
+def _absent() -> Value:
+    raise UnsupportedError("This step needs all the rows at once, and they are not in memory.")
+
+
+def _like(x: Node) -> tuple[Shape, np.dtype[Any]]:
+    return x.shape, x.dtype
+
+
+# Leaves: a number or array that J used; a Tensor(...) of the user's; an argument of a graph that will rerun.
+CONSTANT, LEAF, INPUT = (Op(name, _absent) for name in ("constant", "leaf", "input"))
+
+# What a derivative is taken with respect to. Its input is the argument, which may be an outer trace's node.
+VARIABLE = Elementwise(
+    "variable", lambda x: x, lambda out, x: 1, infer=_like, formula="{0}", expand=lambda x: x
+)
+
+# 0 × NaN is NaN, so a product with a masked gradient is masked again. With finite values it changes nothing.
+MASKED = Elementwise(
+    "masked",
+    lambda x, mask: np.where(mask, x, 0)[()],
+    lambda out, x, mask: 1,
+    None,
+    selects=(lambda out, x, mask: mask, None),
+    formula="np.where({1}, {0}, 0)",
+    expand=lambda x, mask: np.where(mask, x, 0),
+)

@@ -1,0 +1,96 @@
+"""A trace is one call of a user's function on tensors. It notices whatever leaves the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from .errors import Error, EscapeError, Place
+from .graph import Node, Value, _next_serial, evaluate
+
+MAX_NODES = 4_000_000
+
+current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+class Trace:
+    """A `with` block in which a graph is recorded.
+
+    The outermost trace, the `root`, differentiates nothing: data and comparisons belong to it, and it holds
+    what the whole call shares. Each trace inside it takes one derivative, with respect to its own variables.
+    """
+
+    guards: list[tuple[Node, Value]] | None = None  # in a graph that will run again: the values it assumes
+    alarms: list[Node] | None = None  # likewise: flags that are true while every derivative is finite
+    escape: Error | None = None  # kept, because the user's `except` or NumPy may swallow the error
+    borrow: Callable[[Any], bool] | None = None  # says that a large array won't change, so needs no copy
+    place: Place = None  # while set, new nodes are charged to this place
+    room = MAX_NODES
+
+    def __init__(self) -> None:
+        self.parent = current.get()
+        self.root: Trace = self if self.parent is None else self.parent.root
+        self.serial = _next_serial()
+        self.open = True
+
+    def __enter__(self) -> Trace:
+        self._token = current.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.open = False
+        current.reset(self._token)
+        del self._token
+
+    @property
+    def differentiating(self) -> bool:
+        """Is a derivative still being taken through the nodes of this trace?"""
+        return self.parent is not None and (self.open or self.parent.differentiating)
+
+    def refuse(self, error: Error) -> Error:
+        self.root.escape = self.root.escape or error
+        return error
+
+
+def inner(a: Trace | None, b: Trace | None) -> Trace | None:
+    """The trace of a node that has inputs from both `a` and `b`."""
+    if a is None or b is None:
+        return a or b
+    young = a if a.serial > b.serial else b
+    if a.root is not b.root and young.root.open and not (a.root.open and b.root.open):
+        raise young.refuse(
+            EscapeError(
+                "This uses a tensor that was kept from an earlier call, so its gradient would be lost. "
+                "Compute it afresh in each call, or keep its `.value` if it is meant as a constant."
+            )
+        )
+    return young
+
+
+def assume(node: Node) -> Value:
+    """The value of a node, for Python to act on. A graph that runs again will check that it still holds."""
+    value = evaluate(node)
+    trace = node.trace or current.get()
+    if trace is not None and trace.root.open and trace.root.guards is not None:
+        trace.root.guards.append((node, value))
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False  # the graph still needs it
+    return value
+
+
+def release(node: Node, how: str) -> Value:
+    """Like `assume`, but refused where it would lose a gradient."""
+    if node.trace is not None and node.trace.differentiating:
+        raise node.trace.refuse(
+            EscapeError(
+                f"A value that depends on the parameters left the graph through {how}, so its gradient would "
+                "be lost. Stay with NumPy's functions: np.exp(t) for math.exp(t), X @ t for X.dot(t), "
+                "np.stack([a, b]) for np.array([a, b]), np.zeros_like(t) for an array to fill, and no "
+                "float(). If the value is meant as a constant, wrap it in gd.stop_gradient."
+            )
+        )
+    return assume(node)

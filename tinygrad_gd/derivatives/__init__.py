@@ -1,0 +1,7 @@
+"""`grad`, `hessian`, `jit` and the rest: functions in, functions out."""
+
+from .gradients import grad, stop_gradient, value_and_grad
+from .jacobians import hessian, hvp, jacobian, jvp, vjp
+from .jit import jit
+
+__all__ = ["grad", "hessian", "hvp", "jacobian", "jit", "jvp", "stop_gradient", "value_and_grad", "vjp"]

@@ -1,0 +1,88 @@
+"""The gradient of a cost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..capture.calls import Argnums, as_cost, call, place_of
+from ..capture.nests import flatten, unflatten
+from ..core.errors import CostError
+from ..core.graph import evaluate
+from ..core.tensor import Tensor, wrap
+from ..ops.arithmetic import STOP_GRADIENT
+from .tape import P, Tape, Transformed, owned, plain
+
+
+class ValueAndGrad(Transformed[P]):
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:
+        argnums, has_aux = self.options
+        made = call(self.function, args, kwargs, argnums)
+        result, aux = made.result, None
+        if has_aux:
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                message = "With has_aux=True the function must return a pair, (cost, extra)."
+                raise CostError(message, place_of(self.function))
+            result, aux = result
+        tape = Tape(made, [as_cost(result, self.function)])
+        gradients = tape.gradient(nested)
+        tape.check(gradients)
+        if nested:
+            cost = wrap(tape.outputs[0])
+        else:
+            cost, gradients, aux = owned(evaluate(tape.outputs[0])), map(owned, gradients), plain(aux)
+        return (cost, aux) if has_aux else cost, unflatten(made.structure, gradients)
+
+
+class Grad(ValueAndGrad[P]):
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:
+        value, gradient = super().apply(args, kwargs, nested)
+        return (gradient, value[1]) if self.options[1] else gradient
+
+
+def grad(function: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+    """The function that gives the gradient of a cost. It nests, to any order.
+
+    Parameters
+    ----------
+    function : callable
+        Returns one real number. Its Python runs at every call, and a first call may run it twice.
+    argnums : int or sequence of int
+        The positions of the parameters. Each is a number, a list of numbers, an array, or a dict, list or
+        tuple of those. The gradient has the same structure; a sequence here gives a tuple of gradients.
+    has_aux : bool
+        If true, `function` returns (cost, extra), and the result is (gradient, extra).
+
+    Examples
+    --------
+    >>> gd.grad(lambda theta: np.sum(theta**2))([1, 2])
+    array([2., 4.])
+    """
+    return Grad(function, argnums, has_aux)
+
+
+def value_and_grad(
+    function: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[P, tuple[Any, Any]]:
+    """Like `grad`, but gives (cost, gradient), as `scipy.optimize.minimize(..., jac=True)` wants.
+
+    With `has_aux` it gives ((cost, extra), gradient).
+
+    Examples
+    --------
+    >>> print(*gd.value_and_grad(lambda x: x**2 - 4 * x)(3))
+    -3.0 2.0
+    """
+    return ValueAndGrad(function, argnums, has_aux)
+
+
+def stop_gradient(value: Any) -> Any:
+    """The same value, or nest of values, which every derivative treats as a constant.
+
+    Examples
+    --------
+    >>> print(gd.grad(lambda x: x * gd.stop_gradient(x))(3.0))
+    3.0
+    """
+    leaves, structure = flatten(value)
+    return unflatten(structure, [STOP_GRADIENT(x) if isinstance(x, Tensor) else x for x in leaves])

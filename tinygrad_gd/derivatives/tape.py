@@ -1,0 +1,96 @@
+"""The part that all derivatives share: record a call, pull gradients back through it, hand them over."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, ParamSpec
+
+import numpy as np
+
+from ..capture.calls import Call
+from ..capture.nests import flatten, unflatten
+from ..core.backprop import backprop, between, stabilised
+from ..core.graph import Node, Value, evaluate, walk
+from ..core.op import Flow, as_node, holds_tensor
+from ..core.tensor import Tensor, wrap
+from ..core.trace import MAX_NODES, Trace, current
+from .diagnosis import report_non_finite
+
+P = ParamSpec("P")
+
+
+class Transformed(Generic[P]):
+    """A function made from a user's function. It pickles whenever the user's function does."""
+
+    def __init__(self, function: Callable[P, Any], *options: Any) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.options = function, options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.function, *self.options)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {getattr(self.function, '__name__', self.function)}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if current.get() is not None:
+            return self.apply(args, kwargs, True)
+        with Trace(), np.errstate(all="ignore"):
+            return self.apply(args, kwargs, False)
+
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:
+        """The result: tensors if `nested` in another trace, else arrays."""
+        raise NotImplementedError
+
+
+class Tape:
+    """The graph from a call's variables to `outputs`, stabilised and ready for any number of pulls."""
+
+    def __init__(self, call: Call, outputs: Sequence[Node]) -> None:
+        self.variables, self.outputs = call.variables, list(outputs)
+        self.root = call.trace.root
+        self.root.room = MAX_NODES  # the limit is on what the user's code records
+        order = walk(outputs, call.trace.serial)
+        if new := stabilised(order):
+            self.outputs = [new.get(node, node) for node in outputs]
+            order = walk(self.outputs, call.trace.serial)
+        self.order = between(self.variables, order)
+
+    def pull(self, seeds: dict[Node, Flow], record: bool) -> list[Value]:
+        """The gradient of each variable: tensors if `record`, else arrays."""
+        room, self.root.room = self.root.room, 10 * MAX_NODES
+        if record:
+            seeds = {node: (wrap(as_node(seed)), mask) for node, (seed, mask) in seeds.items()}
+        found = backprop(self.order, seeds, wrap if record else evaluate, set(self.variables))
+        self.root.room = room
+        return [found[n] if n in found else np.zeros(n.shape, n.dtype)[()] for n in self.variables]
+
+    def gradient(self, record: bool) -> list[Value]:
+        (cost,) = self.outputs
+        return self.pull({cost: (cost.dtype.type(1), None)}, record)
+
+    def check(self, derivatives: Sequence[Value]) -> None:
+        """Warn if a derivative is not finite, or leave an alarm for a graph that will run again."""
+        if self.root.alarms is not None:
+            flags = [np.all(np.isfinite(d)) for d in derivatives]
+            flags += [np.all(wrap(node) == wrap(node)) for node in self.outputs]
+            self.root.alarms.extend(map(as_node, flags))
+        elif not holds_tensor(derivatives) and not (
+            all(np.isfinite(d).all() for d in derivatives)
+            and not any(np.isnan(evaluate(node)).any() for node in self.outputs)
+        ):
+            report_non_finite(self.outputs, self.variables)
+
+
+def plain(nest: Any) -> Any:
+    """`nest` with each tensor replaced by an array that the caller owns."""
+    leaves, structure = flatten(nest)
+    return unflatten(structure, [owned(evaluate(x.node)) if isinstance(x, Tensor) else x for x in leaves])
+
+
+def owned(value: Value) -> Value:
+    return np.array(value)[()]

@@ -1,0 +1,47 @@
+"""Comparisons, logic and rounding: element-wise ops whose derivative is zero."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.op import Elementwise, elementwise
+
+
+def _comparison(ufunc: np.ufunc, symbol: str) -> Elementwise:
+    formula = f"{{0}} {symbol} {{1}}"
+    return elementwise(
+        ufunc, None, None, formula=formula, native=lambda code, a, b: code.compare(symbol, a, b)
+    )
+
+
+def _bitwise(ufunc: np.ufunc, symbol: str, name: str) -> Elementwise:
+    formula = f"{{0}} {symbol} {{1}}"
+    return elementwise(
+        ufunc, None, None, formula=formula, native=lambda code, a, b: code.arithmetic(name, a, b)
+    )
+
+
+def _rounding(ufunc: np.ufunc) -> Elementwise:
+    return elementwise(ufunc, None, native=lambda code, x: code.intrinsic(ufunc.__name__, x))
+
+
+LESS, LESS_EQUAL = _comparison(np.less, "<"), _comparison(np.less_equal, "<=")
+GREATER, GREATER_EQUAL = _comparison(np.greater, ">"), _comparison(np.greater_equal, ">=")
+EQUAL, NOT_EQUAL = _comparison(np.equal, "=="), _comparison(np.not_equal, "!=")
+AND, OR = _bitwise(np.bitwise_and, "&", "and"), _bitwise(np.bitwise_or, "|", "or")
+XOR = _bitwise(np.bitwise_xor, "^", "xor")
+INVERT = elementwise(
+    np.invert, None, formula="~{0}", expand=lambda x: x ^ (True if x.dtype == bool else ~x.dtype.type(0))
+)
+FLOOR, CEIL, TRUNC, RINT = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
+
+elementwise(np.logical_and, None, None, expand=lambda a, b: a.astype(bool) & b.astype(bool))
+elementwise(np.logical_or, None, None, expand=lambda a, b: a.astype(bool) | b.astype(bool))
+elementwise(np.logical_xor, None, None, expand=lambda a, b: a.astype(bool) ^ b.astype(bool))
+elementwise(np.logical_not, None, expand=lambda x: ~x.astype(bool))
+elementwise(np.isnan, None, expand=lambda x: x != x)
+elementwise(np.isinf, None, expand=lambda x: np.abs(x) == np.inf)
+elementwise(np.isfinite, None, expand=lambda x: np.abs(x) < np.inf)
+elementwise(np.signbit, None)
+elementwise(np.floor_divide, None, None, formula="{0} // {1}")
+elementwise(np.remainder, lambda out, a, b: 1, lambda out, a, b: -np.floor_divide(a, b), formula="{0} % {1}")

@@ -1,0 +1,105 @@
+"""Calls that need no derivative, on data or with whole numbers as results. Each is recorded as it stands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.backprop import between
+from ..core.dispatch import TABLE, implements
+from ..core.errors import here
+from ..core.graph import Node, Value, evaluate, walk
+from ..core.op import LEAF, Op, as_node, no_derivative
+from ..core.tensor import Tensor, wrap
+from ..core.trace import assume, current, inner
+
+_HOLE = "<array>"
+
+
+def _take_arrays(item: Any, nodes: list[Node]) -> Any:
+    """A hashable copy of `item` with a hole for each array, whose node goes to `nodes`."""
+    if isinstance(item, Tensor) or (type(item) is np.ndarray and item.dtype.kind in "biufc"):
+        nodes.append(as_node(item))
+        return _HOLE
+    if type(item) in (list, tuple):
+        return type(item), *[_take_arrays(part, nodes) for part in item]
+    return item
+
+
+def _fill(item: Any, values: Iterator[Value]) -> Any:
+    if type(item) is tuple:
+        return item[0](_fill(part, values) for part in item[1:])
+    return next(values) if item is _HOLE else item
+
+
+def _call(*values: Value, function: Any, form: Any, part: int | None) -> Any:
+    args, kwargs = _fill(form, iter(values))
+    result = function(*args, **dict(kwargs))
+    return np.asarray(result if part is None else result[part])[()]
+
+
+OPAQUE = Op("call", _call, None)
+
+
+def _is_numeric(result: Any) -> bool:
+    return (type(result) is np.ndarray or isinstance(result, np.generic)) and result.dtype.kind in "biufc"
+
+
+def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """`function(*args, **kwargs)` as a node with no gradient, or as a plain result that guards its inputs."""
+    nodes: list[Node] = []
+    form = _take_arrays((tuple(args), tuple(kwargs.items())), nodes)
+    frozen = [np.broadcast_to(evaluate(n), n.shape) if n.shape else evaluate(n) for n in nodes]  # read-only
+    plain_args, plain_kwargs = _fill(form, iter(frozen))
+    result = function(*plain_args, **dict(plain_kwargs))
+    trace = None
+    for node in nodes:
+        trace = inner(trace, node.trace)
+    if trace is None or not trace.root.open:
+        return result
+
+    def recorded(value: Value, part: int | None) -> Tensor:
+        settings = {"function": function, "form": form, "part": part}
+        value = np.asarray(value)[()]
+        return wrap(
+            Node(OPAQUE, tuple(nodes), settings, value.shape, value.dtype, value, root, root.place or here())
+        )
+
+    root = trace.root
+    if _is_numeric(result) or type(result) in (bool, int, float):
+        return recorded(result, None)
+    if type(result) is tuple and all(map(_is_numeric, result)):
+        return tuple(recorded(value, part) for part, value in enumerate(result))
+    for node in nodes:
+        assume(node)
+    return result
+
+
+@implements(None)
+def unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    nodes: list[Node] = []
+    _take_arrays((tuple(args), tuple(kwargs.values())), nodes)
+    for node in nodes:
+        if node.trace is not None and node.trace.differentiating:
+            raise node.trace.refuse(no_derivative(function))
+    if current.get() is None and any(node.trace is None and _from_leaf(node) for node in nodes):
+        raise no_derivative(function)
+    return record_call(function, args, kwargs)
+
+
+def _from_leaf(node: Node) -> bool:
+    order = walk([node])
+    return node in between([n for n in order if n.op is LEAF], order)
+
+
+def has_no_gradient(*functions: Any) -> None:
+    """Declare functions whose results are indices, counts or truth values."""
+    for function in functions:
+        TABLE[function] = lambda *args, _function=function, **kwargs: record_call(_function, args, kwargs)
+
+
+has_no_gradient(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.searchsorted, np.digitize)
+has_no_gradient(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort)
+has_no_gradient(np.isclose, np.allclose, np.array_equal, np.isin, np.round, np.around, np.fix)

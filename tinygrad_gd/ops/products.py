@@ -1,0 +1,81 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import TABLE, implements
+from ..core.errors import InputError
+from ..core.graph import Node, Shape, Value
+from ..core.op import MASKED, Op, as_tensor
+
+
+@functools.lru_cache(1024)
+def _product_shape(a: Shape, b: Shape) -> Shape:
+    if not a or not b or a[-1] != b[-2 if len(b) > 1 else 0]:
+        raise InputError(
+            f"Shapes {a} and {b} can't be multiplied as matrices: the last axis of the first must match the "
+            "rows of the second. Transpose or reshape one of them."
+        )
+    return (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
+
+
+def _swap(x: Value) -> Value:
+    return x.swapaxes(-1, -2)
+
+
+class _Matmul(Op):
+    """For C = A @ B, dA = dC @ B.T and dB = A.T @ dC. A row or column that the cost drops is left out."""
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        own, other = inputs[i], inputs[1 - i]
+        other = np.conjugate(other) if other.dtype.kind == "c" else other
+        if mask is not None or (min(own.ndim, other.ndim) == 1 and max(own.ndim, other.ndim) > 2):
+            return _pull_as_matrices(i, upstream, mask, own, other)
+        if other.ndim == 1:
+            if own.ndim == 1:
+                return upstream * other, None
+            return (upstream[:, None] * other if i == 0 else other[:, None] * upstream), None
+        if own.ndim == 1:
+            return (other if i == 0 else other.T) @ upstream, None
+        return (upstream @ _swap(other) if i == 0 else _swap(other) @ upstream), None
+
+
+def _pull_as_matrices(i: int, upstream: Value, mask: Value, own: Value, other: Value) -> Any:
+    a, b = (own, other) if i == 0 else (other, own)
+    a, b = a if a.ndim > 1 else a[None, :], b if b.ndim > 1 else b[:, None]
+    shape = _product_shape(a.shape, b.shape)
+    upstream, other = upstream.reshape(shape), (b, a)[i]
+    if mask is not None:
+        mask = mask.reshape(shape)
+        other = MASKED(other, mask.any(-2 if i == 0 else -1, keepdims=True))
+        mask = mask.any(-1 if i == 0 else -2, keepdims=True)
+    gradient = upstream @ _swap(other) if i == 0 else _swap(other) @ upstream
+    if mask is not None:
+        gradient, mask = MASKED(gradient, mask), np.broadcast_to(mask, gradient.shape)
+    if own.ndim > 1:
+        return gradient, mask
+    flat = (*gradient.shape[:-2], own.shape[0])
+    return gradient.reshape(flat), None if mask is None else mask.reshape(flat)
+
+
+MATMUL = TABLE[np.matmul] = _Matmul(
+    "matmul",
+    np.matmul,
+    infer=lambda a, b: (_product_shape(a.shape, b.shape), np.promote_types(a.dtype, b.dtype)),
+    formula="{0} @ {1}",
+)
+
+
+@implements(np.dot)
+def dot(a: Value, b: Value) -> Value:
+    a, b = as_tensor(a), as_tensor(b)
+    if not a.ndim or not b.ndim:
+        return a * b
+    return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))

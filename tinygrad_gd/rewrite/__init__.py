@@ -1,0 +1,1 @@
+"""Graph to equal graph: stabilise, settle ties, simplify."""
