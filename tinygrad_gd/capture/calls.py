@@ -22,7 +22,7 @@ Argnums = int | Sequence[int]
 def run(
     function: Callable[..., Any], make_args: Callable[[], Sequence[Any]], kwargs: Any, trace: Trace
 ) -> Any:
-    """Call `function` inside `trace`. `make_args` gives fresh handles, since a first call may run it twice."""
+    """Call `function` inside `trace`. `make_args` gives fresh handles for each attempt."""
     try:
         result = function(*make_args(), **kwargs)
     except Exception as error:
@@ -102,7 +102,7 @@ def as_cost(result: Any, function: Any) -> Node:
     if node.shape:
         if np.prod(node.shape) != 1:
             raise CostError(
-                f"The cost must be a scalar, but it has shape {node.shape}. Reduce it with np.sum or np.mean. "
+                f"The cost must be a scalar, but has shape {node.shape}. Reduce it with np.sum or np.mean. "
                 "For an element-wise derivative, take the gradient of the sum: "
                 "gd.grad(lambda x: np.sum(f(x))). For every partial derivative, use gd.jacobian.",
                 node.place or place_of(function),

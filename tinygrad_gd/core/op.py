@@ -163,7 +163,9 @@ class Elementwise(Op):
         self.selects = selects
 
     def _broadcast(self, *inputs: Node, **settings: Any) -> tuple[Shape, np.dtype[Any]]:
-        kinds = [(n.shape, type(n.value) if type(n.value) in PYTHON_DTYPES else n.dtype) for n in inputs]
+        kinds: list[Any] = [
+            (n.shape, type(n.value) if type(n.value) in PYTHON_DTYPES else n.dtype) for n in inputs
+        ]
         return _broadcast_result(self, tuple(settings.items()), *kinds)
 
     def local(self, i: int, node: Node, out: Value, inputs: Sequence[Value]) -> Value:
@@ -263,9 +265,8 @@ def holds_tensor(nest: Any) -> bool:
 
 def is_landmark(value: Value) -> bool:
     """Is this one of the few numbers (0, 1, 2, 0.5, ...) that rules and rewrites may treat specially?"""
-    return (
-        isinstance(value, int | float | np.floating | np.integer) and abs(value) <= 16 and value * 2 % 1 == 0
-    )
+    real = isinstance(value, int | float | np.floating | np.integer)
+    return bool(real and abs(value) <= 16 and value * 2 % 1 == 0)
 
 
 def known(operand: Value) -> float | None:

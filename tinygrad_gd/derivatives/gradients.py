@@ -30,7 +30,7 @@ class ValueAndGrad(Transformed[P]):
         if nested:
             cost = wrap(tape.outputs[0])
         else:
-            cost, gradients, aux = owned(evaluate(tape.outputs[0])), map(owned, gradients), plain(aux)
+            cost, gradients, aux = owned(evaluate(tape.outputs[0])), [*map(owned, gradients)], plain(aux)
         return (cost, aux) if has_aux else cost, unflatten(made.structure, gradients)
 
 

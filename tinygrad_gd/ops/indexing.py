@@ -49,7 +49,7 @@ def parse(index: Any, shape: Shape) -> tuple[Key, list[Value]]:
     if not any(item is ... for item in items):
         items.append(...)
     key: list[Any] = []
-    arrays, axis = [], 0
+    arrays, axis = list[Value](), 0
     for item in items:
         if item is None:
             key.append(None)

@@ -58,7 +58,7 @@ def _conformed(value: Value, shape: tuple[int, ...], dtype: np.dtype[Any]) -> No
         )
     while tensor.ndim > len(shape) and tensor.shape[0] == 1:
         tensor = tensor[0]
-    return as_node(np.broadcast_to(tensor.astype(dtype), shape))  # type: ignore[arg-type]
+    return as_node(np.broadcast_to(tensor.astype(dtype), shape))
 
 
 @implements(operator.setitem)

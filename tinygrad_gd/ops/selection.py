@@ -44,7 +44,7 @@ MINIMUM = elementwise(
 )
 WHERE = Elementwise(
     "where",
-    lambda condition, a, b: np.where(condition, a, b)[()],
+    lambda condition, a, b: np.asarray(np.where(condition, a, b))[()],
     None,
     lambda out, condition, a, b: 1,
     lambda out, condition, a, b: 1,
