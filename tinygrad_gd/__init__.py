@@ -1,5 +1,10 @@
 """Write J(θ) in plain NumPy. Get its gradient, its minimum and its derivation."""
 
+import importlib as _importlib
+import sys as _sys
+import types as _types
+import typing as _typing
+
 from . import ops as _ops  # noqa: F401  (registers what NumPy's functions mean)
 from . import rewrite as _rewrite  # noqa: F401  (registers the stabilising rewrites)
 from .core.errors import Error, NonFiniteWarning
@@ -10,6 +15,7 @@ __all__ = [
     "Error",
     "NonFiniteWarning",
     "Tensor",
+    "draw",
     "grad",
     "hessian",
     "hvp",
@@ -20,3 +26,33 @@ __all__ = [
     "value_and_grad",
     "vjp",
 ]
+
+# These load on first use, since they bring Graphviz and Matplotlib with them.
+_LAZY = {
+    "animate": ".viz.animation",
+    "check_gradient": ".explain",
+    "draw": ".viz.graphs",
+    "explain": ".explain",
+    "plot": ".viz.plots",
+}
+
+if _typing.TYPE_CHECKING:
+    from .viz.graphs import draw
+
+
+class _Package(_types.ModuleType):
+    def __getattr__(self, name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(_importlib.import_module(_LAZY[name], __name__), name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing the package `explain` would otherwise hide the function of that name.
+        if not (name in _LAZY and isinstance(value, _types.ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*vars(self), *__all__})
+
+
+_sys.modules[__name__].__class__ = _Package

@@ -6,6 +6,7 @@ that its body is drawn once, and merges steps further for as long as the picture
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -30,9 +31,7 @@ class Fold(Generic[Item]):
 
 def _role(item: Entry | Step) -> Hashable:
     """What is the same in each round of a loop."""
-    if isinstance(item, Step):
-        return _role(item.entry), item.position
-    return id(item.site), item.node.op, item.name
+    return (item.entry.role, item.position) if isinstance(item, Step) else item.role
 
 
 def fold(items: Sequence[Item], most: int = 40) -> list[Item | Fold[Item]]:
@@ -78,17 +77,35 @@ class Box:
     def id(self) -> str:
         return self.shown.id
 
-    @property
+    def is_round(self, entry: Entry) -> bool:
+        """Is `entry` the one shown, in this or another round of a loop?"""
+        return entry.role == self.entries[-1].role
+
+    @functools.cached_property
     def rounds(self) -> int:
-        role = _role(self.shown)
-        return sum(_role(entry) == role for entry in self.entries)
+        return sum(map(self.is_round, self.entries)) if self.shown.inputs else 1
+
+    @functools.cached_property
+    def parts(self) -> int:
+        """How many different steps, or different leaves, it holds."""
+        steps = {entry.role for entry in self.entries if entry.inputs}
+        return len(steps) or len(self.entries)
+
+    @functools.cached_property
+    def start(self) -> int:
+        """When its first round ends. An edge to a box that starts earlier leads to the next round."""
+        return next(filter(self.is_round, self.entries)).index
 
 
-def boxes(story: Story, most: int = 24) -> dict[Entry, Box]:
+def boxes(story: Story, most: int = 20) -> dict[Entry, Box]:
     """The box of each entry, with at most about `most` boxes. A bare number has none: its user shows it."""
-    found = [Box([e]) for e in story.entries if e.kind != "constant" or e.name or e.shape]
+    entries = [entry for entry in story.entries if entry.kind != "constant" or entry.name or entry.shape]
+    groups: dict[Hashable, list[Entry]] = {}
+    for entry in entries:
+        rolls_up = len(entries) > most and entry.path is None and entry.kind != "cost"
+        groups.setdefault(entry.role if rolls_up else entry, []).append(entry)
+    found = sorted(map(Box, groups.values()), key=lambda box: box.shown.index)
     merges: list[Callable[[list[Box]], list[Box]]] = [
-        _roll_up,
         lambda found: _absorb(found, lambda entry: not entry.whole),
         lambda found: _absorb(found, lambda entry: entry.name is None),
         lambda found: _absorb(found, lambda entry: entry.kind == "constant" or entry.name is None, True),
@@ -117,10 +134,6 @@ def _merge(found: list[Box], key: Callable[[Box], Hashable]) -> list[Box]:
         groups.setdefault(key(box), []).extend(box.entries)
     merged = [Box(sorted(group, key=lambda entry: entry.index)) for group in groups.values()]
     return sorted(merged, key=lambda box: box.shown.index)
-
-
-def _roll_up(found: list[Box]) -> list[Box]:
-    return _merge(found, lambda box: box if box.shown.path or box.shown.kind == "cost" else _role(box.shown))
 
 
 def _absorb(found: list[Box], minor: Callable[[Entry], bool], shared: bool = False) -> list[Box]:

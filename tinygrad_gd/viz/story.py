@@ -5,8 +5,10 @@ Pictures and derivations are both told from it. It is built only when one of the
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +49,19 @@ class Story:
         return gradients if self.call is None else unflatten(self.call.structure, gradients)
 
 
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """A long loop makes a million objects that all stay alive. Searching them for garbage doubles the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@without_collections()
 def tell(subject: Any, args: Sequence[Any] = (), kwargs: Any = None, argnums: Argnums = 0) -> Story:
     """The story of `subject(*args, **kwargs)`, or of a tensor. No tensor's `.grad` is touched.
 
@@ -157,6 +172,7 @@ def _merge_constants(entry_of: dict[Node, Entry]) -> list[Entry]:
     """Each use of a captured array made its own node. Keep one entry for them, and number what is left."""
     latest: dict[str, Entry] = {}
     entries: list[Entry] = []
+    roles: dict[Any, int] = {}
     for node, entry in entry_of.items():
         if entry.inputs:
             entry.inputs = [entry_of[source] for source in node.inputs]
@@ -166,6 +182,7 @@ def _merge_constants(entry_of: dict[Node, Entry]) -> list[Entry]:
                 continue
             latest[entry.name] = entry
         entry.index = len(entries)
+        entry.role = roles.setdefault((id(entry.site), node.op, entry.name), len(roles))
         entries.append(entry)
     return entries
 

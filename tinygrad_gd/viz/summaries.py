@@ -12,6 +12,10 @@ from ..core.graph import Node, Shape, Value
 from ..ops.indexing import ARRAY, INDEX
 from ..ops.reductions import Reduction
 
+_LEVELS = ("if < <= > >= == !=", "|", "^", "&", "+ -", "* / // % @", "sign", "**", "call")
+_BINDING = {word: level for level, words in enumerate(_LEVELS) for word in words.split()}
+_SIGN, _TIGHTEST = _BINDING.pop("sign"), _BINDING.pop("call")
+
 
 def number(value: Value, digits: int = 4) -> str:
     value = np.asarray(value).item()
@@ -68,7 +72,11 @@ def written(node: Node, operands: Sequence[str]) -> str:
     if (formula := node.op.formula) is None:
         return f"{op_name(node)}({', '.join(operands if len(operands) < 5 else [*operands[:3], '…'])})"
     if not formula.startswith(("np.", "special.")):
-        operands = [_grouped(text) for text in operands]
+        own = _binding(formula)  # a - b - c is (a - b) - c, so only the first operand may bind as loosely
+        first = own if formula.startswith("{0}") and own < _SIGN else min(own + 1, _TIGHTEST)
+        operands = [
+            _grouped(text, min(own + 1, _TIGHTEST) if k else first) for k, text in enumerate(operands)
+        ]
     return formula.replace("np.", "").replace("special.", "").format(*operands, **node.settings)
 
 
@@ -79,11 +87,15 @@ def _index_text(item: Any, length: int) -> str:
     return f"{item.start or ''}:{stop}" + (f":{item.step}" if item.step != 1 else "")
 
 
-def _grouped(text: str) -> str:
-    """In brackets, unless it is one name, number, call or subscript."""
-    depth = 0
+def _binding(text: str) -> int:
+    """How tightly the loosest operator outside all brackets binds. A name or a call has none."""
+    depth, outside = 0, ""
     for character in text:
         depth += (character in "([") - (character in ")]")
-        if character == " " and not depth:
-            return f"({text})"
-    return f"({text})" if text.startswith("-") else text
+        outside += "_" if depth else character
+    found = [_BINDING[word] for word in outside.split()[1:-1] if word in _BINDING]
+    return min([*found, _SIGN if text.startswith(("-", "+", "~")) else _TIGHTEST])
+
+
+def _grouped(text: str, needed: int = _TIGHTEST) -> str:
+    return text if _binding(text) >= needed else f"({text})"

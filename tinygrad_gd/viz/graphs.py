@@ -1,0 +1,192 @@
+"""Draw a story: a box for each node, with its name, op, shape, value and gradient."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any, NamedTuple
+
+from ..capture.calls import Argnums
+from ..core.errors import InputError
+from ..core.graph import Value
+from .entries import Entry, Step
+from .folding import Box, boxes
+from .picture import Picture, as_text
+from .story import Story, tell, without_collections
+from .summaries import shape_text, shorten, summary, wrapped
+
+INK, FAINT, GRADIENT, ACTIVE = "#1f2933", "#5f6b76", "#b3261e", "#d9480f"
+FONT = "Helvetica,Arial,sans-serif"
+WIDTH = 30  # characters in a line of a box
+LOOKS = {  # they differ in outline too, for print and for colour-blind readers
+    "parameter": {"fillcolor": "#dbeafe", "color": "#1d4ed8", "style": "filled,rounded", "penwidth": "2"},
+    "data": {"fillcolor": "#dcfce7", "color": "#15803d", "style": "filled"},
+    "constant": {"fillcolor": "#f1f3f5", "color": "#868e96", "style": "filled,dashed"},
+    "inner": {"fillcolor": "#ffffff", "color": "#868e96", "style": "filled,rounded"},
+    "cost": {"fillcolor": "#fef3c7", "color": "#b45309", "style": "filled,rounded", "peripheries": "2"},
+}
+
+
+@without_collections()
+def draw(
+    subject: Any,
+    /,
+    *args: Any,
+    argnums: Argnums = 0,
+    step: int | None = None,
+    local: bool = False,
+    max_nodes: int = 20,
+    **kwargs: Any,
+) -> Picture:
+    """A picture of the graph of a cost, with each node's value and gradient.
+
+    Parameters
+    ----------
+    subject : callable or Tensor
+        A cost function, followed by its arguments, or a tensor.
+    argnums : int or sequence of int
+        The positions of the parameters, as in `grad`.
+    step : int, optional
+        Draw the backward pass as it stands after this many steps. 0 shows the forward pass alone.
+    local : bool
+        Write the local derivative on each edge that has one.
+    max_nodes : int
+        A larger graph is folded: a loop's body is drawn once, and then unnamed steps join their users.
+
+    Returns
+    -------
+    graphviz.Digraph
+        It shows in a notebook, and `.save("graph.svg")` writes it, as SVG, PNG or PDF. No `dot` is needed.
+
+    Examples
+    --------
+    >>> picture = gd.draw(lambda x: x**2 - 4 * x, 3.0, local=True)
+    >>> "grad 2" in picture.pipe("svg", encoding="utf-8")
+    True
+    """
+    story = tell(subject, args, kwargs, argnums)
+    return draw_story(story, boxes(story, max_nodes), step, local)
+
+
+def draw_story(
+    story: Story, box_of: dict[Entry, Box], step: int | None = None, local: bool = False
+) -> Picture:
+    """In the SVG, a box's id is `box.id`, and the id of an edge is those of its ends: "n2-n5"."""
+    if step is not None and not (isinstance(step, numbers.Integral) and 0 <= step <= len(story.steps)):
+        raise InputError(
+            f"step={step!r} is not part of this backward pass. Give a whole number from 0 to {len(story.steps)}."
+        )
+    picture = Picture(
+        "gradient",
+        format="svg",
+        graph_attr={"fontname": FONT, "fontsize": "12", "nodesep": "0.25", "ranksep": "0.28", "pad": "0.1"},
+        node_attr={"shape": "box", "fontname": FONT, "fontsize": "11", "margin": "0.1,0.05"},
+        edge_attr={"fontname": FONT, "fontsize": "10", "color": FAINT, "arrowsize": "0.7"},
+    )
+    active = story.steps[step - 1] if step else None
+    lit = (box_of[active.entry], box_of[active.source]) if active else ()
+    for box in dict.fromkeys(box_of.values()):
+        look = LOOKS[box.shown.kind] | ({"color": ACTIVE, "penwidth": "2.5"} if box in lit else {})
+        if step is not None:  # room for any "grad so far", so that the boxes stay put from slide to slide
+            look["width"] = "3.1" if box.shown.shape else "1.9"
+        picture.node(box.id, _table(_rows(story, box, step)), id=box.id, **look)
+    _add_edges(picture, story, box_of, active, local)
+    if caption := _caption(story, step):
+        picture.attr(label=_table([Row(line) for text in caption for line in wrapped(text, 70, 3)]))
+    return picture
+
+
+class Row(NamedTuple):
+    text: str
+    colour: str = INK
+    bold: bool = False
+    size: int = 11
+
+
+def _table(rows: list[Row]) -> str:
+    """One run of text to a cell, so that nothing overlaps when the viewer's font is a little wider."""
+    cells = []
+    for text, colour, bold, size in rows:
+        content = f"<b>{as_text(text)}</b>" if bold else as_text(text)
+        cells.append(f'<tr><td><font color="{colour}" point-size="{size}">{content}</font></td></tr>')
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>'
+
+
+def _rows(story: Story, box: Box, step: int | None) -> list[Row]:
+    entry = box.shown
+    name, expression = _title(box)
+    title = [" = ".join(dict.fromkeys(text for text in (name, expression) if text)) or entry.op]
+    if name and expression and len(title[0]) > WIDTH:
+        title = [f"{name} =", expression]
+    rows = [Row(line, bold=True, size=12) for text in title for line in wrapped(text, WIDTH, 2)]
+    action = shorten(entry.site.callee or entry.op, WIDTH) if box.parts > 1 else entry.op
+    facts = [entry.kind] if entry.kind != "inner" else []
+    facts += [action] if entry.inputs else []
+    rows.append(Row(" · ".join([*facts, shape_text(entry.shape)]), FAINT, size=10))
+    if box.rounds > 1 or box.parts > 1:
+        rows.append(Row(_folded(box), FAINT, size=10))
+    rows.append(Row(f"value {_brief(story.value if entry is story.cost else entry.value)}"))
+    if entry.grad is not None:
+        arrived = [s for s in entry.arrivals if step is None or s.index < step]
+        if len(arrived) == len(entry.arrivals):
+            rows.append(Row(f"grad {_brief(entry.grad)}", GRADIENT))
+        else:
+            rows.append(Row(f"grad so far {_brief(arrived[-1].total)}" if arrived else "grad ?", GRADIENT))
+    return rows
+
+
+def _title(box: Box) -> tuple[str | None, str | None]:
+    """Its name, and the expression that made it."""
+    entry = box.shown
+    name = entry.name if box.rounds > 1 else entry.name and entry.label
+    if not entry.inputs:
+        return name or ("array" if entry.shape else "number"), None
+    if box.rounds > 1 or box.parts > 1:  # its own op would tell only the end of what the box holds
+        return name, entry.site.text if entry.whole else entry.label
+    return name, entry.formula if name else entry.label
+
+
+def _folded(box: Box) -> str:
+    if box.rounds > 1:
+        return f"last of {box.rounds:,} rounds"
+    return f"last of {box.parts:,} {'steps' if box.shown.inputs else 'alike'}"
+
+
+def _brief(value: Value) -> str:
+    text = summary(value)
+    return text if len(text) <= 26 else summary(value, most=3, digits=3)
+
+
+def _add_edges(
+    picture: Picture, story: Story, box_of: dict[Entry, Box], active: Step | None, local: bool
+) -> None:
+    uses: dict[tuple[Box, Box], list[tuple[Entry, int]]] = {}
+    for entry, head in box_of.items():
+        for position, source in enumerate(entry.inputs):
+            tail = box_of.get(source)
+            if tail is not None and (tail is not head or head.is_round(source)):
+                uses.setdefault((tail, head), []).append((entry, position))
+    for (tail, head), pairs in uses.items():
+        look = {}
+        if tail.start >= head.start and head.rounds > 1:
+            look = {"style": "dashed", "constraint": "false"}
+        steps = [s for s in tail.shown.arrivals if s.entry is head.shown] if local and head.parts == 1 else []
+        if active and (active.entry, active.position) in pairs:
+            look |= {"color": ACTIVE, "penwidth": "2.5", "dir": "back"}
+        rows = [Row(f" × {_brief(s.local)} ", GRADIENT, size=10) for s in steps if s.local is not None]
+        picture.edge(tail.id, head.id, _table(rows) if rows else None, id=f"{tail.id}-{head.id}", **look)
+
+
+def _caption(story: Story, step: int | None) -> list[str]:
+    lines = []
+    if step is not None:
+        lines.append(f"Backward pass, step {step} of {len(story.steps)}")
+    if step:
+        now = story.steps[step - 1]
+        lines[0] += f": from {now.entry.label} to {now.source.label}"
+        factor = f"through {now.entry.op} gives" if now.local is None else f"× local {_brief(now.local)} ="
+        lines.append(f"upstream {_brief(now.upstream)} {factor} {_brief(now.product)}")
+        if now.summed:
+            lines.append(f"summed over what was broadcast: {_brief(now.contribution)}")
+    if story.stabilised:
+        lines.append("The cost and the parameters' gradients come from an equal, more accurate formula.")
+    return lines
