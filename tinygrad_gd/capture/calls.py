@@ -14,24 +14,10 @@ from ..core.graph import Node, Value
 from ..core.op import INPUT, NO_SETTINGS, VARIABLE, as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
+from .attempts import run as run
 from .nests import Structure, parameters, unflatten
 
 Argnums = int | Sequence[int]
-
-
-def run(
-    function: Callable[..., Any], make_args: Callable[[], Sequence[Any]], kwargs: Any, trace: Trace
-) -> Any:
-    """Call `function` inside `trace`. `make_args` gives fresh handles for each attempt."""
-    try:
-        result = function(*make_args(), **kwargs)
-    except Exception as error:
-        if trace.root.escape is None or trace.root.escape is error:
-            raise
-        raise trace.root.escape from None
-    if trace.root.escape is not None:
-        raise trace.root.escape
-    return result
 
 
 def variable(value: Value, trace: Trace) -> Node:

@@ -1,0 +1,127 @@
+"""NumPy's ways to make an array, which its dispatch protocols don't reach."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import Function
+from ..core.errors import InputError, KindError
+from ..core.graph import Value
+from ..core.op import as_tensor, holds_tensor
+from ..core.tensor import Tensor
+from ..ops.shapes import as_shape
+
+
+def _stacked(nest: Any) -> Value:
+    if isinstance(nest, Tensor):
+        return nest.to_numpy() if hasattr(nest, "_adapter") else nest
+    return np.stack([_stacked(item) for item in nest]) if holds_tensor(nest) else np.asarray(nest)
+
+
+def cast(x: Value, dtype: Any) -> Value:
+    return x if dtype is None or np.dtype(dtype) in (x.dtype, object) else x.astype(dtype)
+
+
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
+) -> Value:
+    """`order` is a layout in memory, which no value depends on."""
+    x = cast(_stacked(object), dtype)
+    x = x.reshape((1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
+    return x.copy() if copy else x
+
+
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
+    return array(a, dtype, copy=copy)
+
+
+def _finite(a: Any, dtype: Any = None, order: Any = None) -> Value:
+    x = asarray(a, dtype)
+    if not np.isfinite(x).all():
+        raise InputError("The array must not contain infs or NaNs.")
+    return x
+
+
+def full(shape: Any, fill_value: Value, dtype: Any = None, order: str = "C") -> Value:
+    if not holds_tensor(fill_value):
+        return np.full(as_shape(shape), fill_value, dtype, order)  # type: ignore[call-overload]
+    return np.broadcast_to(asarray(fill_value, dtype), as_shape(shape)).copy()
+
+
+def full_like(a: Any, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
+    a = asarray(a)
+    if dtype is None and a.dtype.kind in "biu" and asarray(fill_value).dtype.kind == "f":
+        refuse_truncation(a.dtype, fill_value)
+    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+
+
+def refuse_truncation(dtype: Any, value: Value) -> None:
+    trace = as_tensor(value).node.trace if holds_tensor(value) else None
+    if dtype.kind in "biu" and trace is not None and trace.differentiating:
+        message = f"Writing into an array of {dtype} would cut off the gradient. Make it a float array."
+        raise trace.refuse(KindError(message))
+
+
+def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Value:
+    items = list(iter if count < 0 else itertools.islice(iter, count))
+    if holds_tensor(items) and len(items) >= count:
+        return array(items, dtype)
+    return np.fromiter(items, dtype, count)
+
+
+def concatenated(joiner: Any, key: Any) -> Value:
+    """`np.r_[key]` or `np.c_[key]`. NumPy lays out the entries' positions, and we take them from there."""
+    parts, layout, size = [], [], 0
+    for item in key if type(key) is tuple else (key,):
+        if not isinstance(item, str):
+            parts.append(_span(item) if type(item) is slice else as_tensor(_stacked(item)))
+            item = size + np.arange(parts[-1].size).reshape(parts[-1].shape)
+            size += item.size
+        layout.append(item)
+    if len(parts) == len(layout) and max(part.ndim for part in parts) <= 2:
+        if joiner is np.r_:
+            return np.concatenate([part if part.ndim else part.reshape(1) for part in parts])
+        if joiner is np.c_:
+            return np.concatenate([part if part.ndim == 2 else part.reshape(-1, 1) for part in parts], 1)
+    return np.concatenate([part.reshape(-1) for part in parts])[joiner[tuple(layout)]]
+
+
+def _span(item: slice) -> Value:
+    start, stop, step = 0 if item.start is None else item.start, item.stop, item.step
+    if isinstance(step, complex):
+        return as_tensor(np.linspace(start, stop, int(abs(step))))
+    return as_tensor(arange(start, stop, 1 if step is None else step))
+
+
+def arange(start: Value, stop: Value = None, step: Value = 1, dtype: Any = None) -> Value:
+    start, stop = (0, start) if stop is None else (start, stop)
+    return cast(start + step * np.arange(int(np.ceil((stop - start) / step))), dtype)
+
+
+MAKERS: dict[Any, Function] = {
+    np.array: array,
+    np.asarray: asarray,
+    np.asanyarray: asarray,
+    np.asarray_chkfinite: _finite,
+    np.ascontiguousarray: lambda a, dtype=None: array(a, dtype, copy=None, ndmin=1),
+    np.asfortranarray: lambda a, dtype=None: array(a, dtype, copy=None, ndmin=1),
+    np.require: lambda a, dtype=None, requirements=None: asarray(a, dtype),
+    np.full: full,
+    np.full_like: full_like,
+    np.arange: arange,
+}
+for _kind in (
+    np.float64,
+    np.float32,
+    np.longdouble,
+    np.complex128,
+    np.complex64,
+    np.int64,
+    np.int32,
+    np.bool_,
+):
+    MAKERS[_kind] = lambda x, dtype=_kind: asarray(x, dtype)

@@ -1,0 +1,258 @@
+"""`redirect(f)`: what redirected code calls in place of `f`.
+
+A user's function gives its recompiled form. A library's gives a call that looks at its arguments, and takes
+our version if they hold a tensor.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Sequence
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import Function, dispatch, lookup
+from ..core.errors import EscapeError
+from ..core.graph import evaluate
+from ..core.op import as_tensor, no_derivative
+from ..core.tensor import Tensor
+from ..core.trace import current
+from .arrays import MAKERS, asarray, fromiter
+from .ownership import is_users, package_of
+from .shadows import SHADOWS, all_now, now, writable
+from .source import inner_codes
+from .standins import CONSUMERS, STANDINS, item, tolist
+from .syntax import rewritten
+
+# id(code) -> its redirected form: False if it is one itself, None if it has no source.
+_CODES: dict[int, Any] = {}
+
+# These look at their caller's frame, or can't lose a gradient.
+_DIRECT = {super, locals, globals, vars, dir, eval, exec, breakpoint, len, range, int, bool, abs, print, id}
+_CONTAINERS = {list, dict, set, str, tuple}
+_WRITE_TO_FIRST = {np.fill_diagonal, np.copyto, np.put, np.putmask, np.place, np.put_along_axis}
+_CALL_BACK = {"builtins", "functools", "_functools", "itertools", "numpy", "scipy", "pandas"}
+
+# Functions of `operator` and the like, whose versions are the hooks themselves.
+HOOKED: dict[Any, Function] = {np.fromiter: fromiter, **CONSUMERS}
+
+
+def redirect(function: Any) -> Any:
+    kind = type(function)
+    if kind is FunctionType:
+        if id(function.__code__) in _CODES or is_users(function) or _wraps_users(function):
+            return recompiled(function)
+    elif kind is MethodType:
+        inner, receiver = function.__func__, function.__self__
+        if isinstance(receiver, Tensor):
+            return _tensor_method(function)
+        if type(inner) is FunctionType and (is_users(inner) or _wraps_users(inner)):
+            return MethodType(recompiled(inner), receiver)
+    elif kind is BuiltinFunctionType:
+        if function in _DIRECT or type(function.__self__) in _CONTAINERS:
+            return function
+    elif kind is functools.partial:
+        return functools.partial(redirect(function.func), *function.args, **function.keywords)
+    elif isinstance(function, type):
+        if function in _DIRECT:
+            return function
+        if is_users(function):
+            return functools.partial(_construct, function)
+    elif kind is not np.ufunc and callable(function):
+        call = kind.__call__
+        if type(call) is FunctionType and is_users(call):
+            return MethodType(recompiled(call), function)
+        if package_of(kind) == "tinygrad_gd" and not SHADOWS:
+            return function
+    return functools.partial(_call, function) if callable(function) else function
+
+
+def _wraps_users(function: Any) -> bool:
+    """A library's decorator, such as np.errstate, around a function of the user's."""
+    inner = function.__dict__.get("__wrapped__")
+    ours = package_of(function) == "tinygrad_gd"
+    return type(inner) is FunctionType and not ours and (is_users(inner) or _wraps_users(inner))
+
+
+def recompiled(function: Any) -> Any:
+    """A function with the same globals, cells and defaults, whose code is redirected."""
+    old = function.__code__
+    if id(old) not in _CODES:
+        from . import hooks
+
+        _remember(old, rewritten(old, hooks))
+    code = _CODES[id(old)]
+    if not code:
+        return function
+    closure = function.__closure__
+    if code.co_freevars != old.co_freevars:
+        closure = tuple(closure[old.co_freevars.index(name)] for name in code.co_freevars)
+    twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    twin.__kwdefaults__, twin.__dict__ = function.__kwdefaults__, function.__dict__
+    return twin
+
+
+def _remember(code: CodeType, new: Any) -> None:
+    _CODES[id(code)] = new
+    weakref.finalize(code, _CODES.pop, id(code), None)
+    for inner in [new] if new else inner_codes(code) if new is False else []:
+        _remember(inner, False)
+
+
+def lacks_source(code: CodeType) -> bool:
+    return _CODES.get(id(code), False) is None
+
+
+def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    start = kind.__init__
+    if type(kind).__call__ is not type.__call__ or type(start) is not FunctionType:
+        return kind(*args, **kwargs)
+    instance = kind.__new__(kind) if kind.__new__ is object.__new__ else kind.__new__(kind, *args, **kwargs)
+    if not isinstance(instance, kind):
+        return instance
+    start = type(instance).__init__
+    if start.__code__.co_filename == "<string>" and "__post_init__" in start.__code__.co_names:
+        start(_Unfinished(instance), *args, **kwargs) if _is_thawed(kind) else start(
+            instance, *args, **kwargs
+        )
+    else:
+        redirect(start)(instance, *args, **kwargs)
+    return instance
+
+
+def _is_thawed(kind: Any) -> bool:
+    return not kind.__dataclass_params__.frozen
+
+
+class _Unfinished:
+    """A dataclass's `__init__` has no source. It fills in this, whose `__post_init__` is redirected."""
+
+    def __init__(self, instance: Any) -> None:
+        vars(self).update(instance=instance, __post_init__=redirect(instance.__post_init__))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.instance, name, value)
+
+
+def _tensor_method(method: Any) -> Any:
+    receiver = method.__self__
+    for name, ours in (("item", item), ("tolist", tolist)):
+        if method.__func__ is getattr(Tensor, name):
+            return functools.partial(ours, receiver)
+    return lambda *args, **kwargs: method(*map(_callback, all_now(args)), **all_now(kwargs))
+
+
+def tensors_in(nest: Any) -> bool:
+    kind = type(nest)
+    if issubclass(kind, list | tuple):
+        return any(map(tensors_in, nest))
+    return any(map(tensors_in, nest.values())) if kind is dict else issubclass(kind, Tensor)
+
+
+def values_in(nest: Any) -> Any:
+    """`nest` with plain values for its tensors, to be made into text."""
+    if type(nest) in (list, tuple):
+        return type(nest)(map(values_in, nest))
+    if type(nest) is dict:
+        return {key: values_in(value) for key, value in nest.items()}
+    return evaluate(nest.node) if isinstance(nest, Tensor) else nest
+
+
+def _is_callback(arg: Any) -> bool:
+    return callable(arg) and not isinstance(arg, type | np.ufunc)
+
+
+def _callback(arg: Any) -> Any:
+    """Library functions stay themselves, since the callee may know them by identity."""
+    if not _is_callback(arg):
+        return arg
+    new = redirect(arg)
+    unchanged = type(new) is functools.partial and new.func is _call
+    return arg if unchanged and type(arg) is not BuiltinFunctionType else new
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a library's function."""
+    if SHADOWS:
+        args, kwargs = all_now(args), all_now(kwargs)
+    kind = type(function)
+    if kind is np.ufunc and not kwargs and len(args) == 1 and type(args[0]) not in (list, tuple):
+        return function(*args)
+    receiver = getattr(function, "__self__", None) if kind in (MethodType, BuiltinFunctionType) else None
+    if isinstance(now(receiver), Tensor):
+        return redirect(getattr(now(receiver), function.__name__))(*args, **kwargs)
+    known = kind.__hash__ is not None and kind is not MethodType
+    given = (*args, *kwargs.values())
+    calls_back = any(map(_is_callback, given))
+    if calls_back and _home(function) in _CALL_BACK:
+        args, kwargs = tuple(map(_callback, args)), {key: _callback(arg) for key, arg in kwargs.items()}
+    if known and function in HOOKED:
+        return HOOKED[function](*args, **kwargs)
+    if tensors_in(given):
+        if known and (ours := STANDINS.get(function) or MAKERS.get(function)):
+            return ours(*args, **kwargs)
+        return _call_on_tensors(function, receiver, args, kwargs)
+    if calls_back and (found := _registered(function, args)):
+        return dispatch(*found, kwargs)
+    return function(*args, **kwargs)
+
+
+def _home(function: Any) -> str:
+    function = getattr(function, "__func__", function)
+    return (getattr(function, "__module__", None) or type(function).__module__).partition(".")[0]
+
+
+def _registered(function: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]] | None:
+    """The key of `function` in the dispatch table, and the arguments to go with it."""
+    if type(function) is MethodType:
+        function, args = function.__func__, (function.__self__, *args)
+    if type(function).__hash__ is not None and function is not np.ufunc and lookup(function):
+        return function, args
+    call = type(function).__call__
+    return (call, (function, *args)) if lookup(call) else None
+
+
+def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    name, home = getattr(function, "__name__", ""), _home(function)
+    if type(receiver) is np.ndarray or isinstance(receiver, np.generic):
+        tensor = writable(receiver) if name in ("fill", "put", "__setitem__") else as_tensor(receiver)
+        return getattr(tensor, name)(*args, **kwargs)
+    if (name == "at" and type(receiver) is np.ufunc) or (home == "numpy" and _writes_to_first(function)):
+        args = (writable(args[0]), *args[1:])
+    if type(function) is np.ufunc or type(receiver) is np.ufunc:
+        count = function.nin if type(function) is np.ufunc else len(args)
+        args = (*map(_operand, args[:count]), *map(writable, args[count:]))
+    if "out" in kwargs:
+        out = kwargs["out"]
+        kwargs["out"] = tuple(map(writable, out)) if type(out) is tuple else writable(out)
+    if type(function) is not np.ufunc and (found := _registered(function, args)):
+        return dispatch(*found, kwargs)
+    if home == "logging":
+        return function(*values_in(args), **kwargs)
+    if hasattr(function, "cache_info"):  # a tensor can't be the key of a cache
+        return redirect(function.__wrapped__)(*args, **kwargs)
+    if home == "scipy" and name == "dot" and receiver is not None:
+        return dispatch(np.matmul, (receiver, *args), kwargs)
+    if home == "pandas":
+        from ..ops.pandas import call_pandas
+
+        return call_pandas(function, args, kwargs)
+    try:
+        return function(*args, **kwargs)
+    except EscapeError as error:
+        trace = current.get()
+        if trace is None or trace.root.escape is not error or home not in ("scipy", "numpy", "sklearn"):
+            raise
+        trace.root.escape = no_derivative(function)
+        raise trace.root.escape from None
+
+
+def _writes_to_first(function: Any) -> bool:
+    return type(function).__hash__ is not None and function in _WRITE_TO_FIRST
+
+
+def _operand(x: Any) -> Any:
+    return asarray(x) if type(x) is list and tensors_in(x) else x

@@ -1,0 +1,36 @@
+"""Whose code a function is: the user's, which we may recompile and watch, or a library's."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from types import FunctionType
+from typing import Any
+
+_LIBRARIES = """
+    tinygrad_gd numpy scipy pandas sklearn matplotlib dask distributed h5py zarr llvmlite graphviz tqdm joblib
+    mpmath sympy numba jax torch pytest _pytest IPython ipykernel rich
+"""
+_PACKAGES = frozenset(_LIBRARIES.split())
+_STANDARD = os.path.dirname(os.__file__)
+
+
+def package_of(thing: Any) -> str:
+    """The top-level package of a function or a class."""
+    name = thing.__globals__.get("__name__") if type(thing) is FunctionType else thing.__module__
+    return name.partition(".")[0] if isinstance(name, str) else ""
+
+
+@functools.cache
+def is_library(package: str) -> bool:
+    if package in sys.stdlib_module_names:  # a user's own file may be called `code.py` or `signal.py`
+        return (getattr(sys.modules.get(package), "__file__", None) or _STANDARD).startswith(_STANDARD)
+    return package in _PACKAGES
+
+
+def is_users(thing: Any) -> bool:
+    """Is this function or class the user's? A doctest has a library's globals, but is not its code."""
+    if type(thing) is FunctionType and thing.__code__.co_filename.startswith("<doctest"):
+        return True
+    return not is_library(package_of(thing))
