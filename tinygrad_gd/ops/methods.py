@@ -11,7 +11,7 @@ from ..core.tensor import Tensor
 from ..core.trace import release
 
 _SAME_AS_FUNCTION = """
-    all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min
+    all any argmax argmin argsort astype clip copy cumprod cumsum diagonal dot max mean min
     nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var
 """
 
@@ -34,6 +34,9 @@ _METHODS: dict[str, Any] = {
     "flatten": lambda self, order="C": self.ravel(order).copy(),
     "item": lambda self, *index: release(self.node, ".item()").item(*index),
     "tolist": lambda self: release(self.node, ".tolist()").tolist(),
+    **dict.fromkeys(
+        ("conj", "conjugate"), lambda self: np.conjugate(self) if self.dtype.kind == "c" else self
+    ),
     "T": property(_method(np.transpose)),
     "mT": property(lambda self: self.swapaxes(-1, -2)),
     "real": property(lambda self: np.real(self)),

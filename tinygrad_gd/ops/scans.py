@@ -1,0 +1,93 @@
+"""Running sums and products along an axis."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ..core.dispatch import Function, implements
+from ..core.errors import InputError
+from ..core.graph import Node, Shape, Value
+from ..core.op import MASKED, Linear, Op, as_tensor
+
+
+def _sums_from_the_end(x: Value, axis: int) -> Value:
+    return np.flip(np.cumsum(np.flip(x, axis), axis), axis)
+
+
+def products_before(x: Value) -> Value:
+    """1, x₀, x₀x₁, ... along the last axis."""
+    ones = np.ones((*x.shape[:-1], min(x.shape[-1], 1)), x.dtype)
+    return np.concatenate([ones, np.cumprod(x[..., :-1], -1)], -1)
+
+
+def _recurrence(a: Value, b: Value) -> Value:
+    """s[i] = b[i] + a[i] s[i + 1] along the last axis, where `a` is one shorter. It takes log n steps."""
+    step = 1
+    while step < b.shape[-1]:
+        b = np.concatenate([b[..., :-step] + a * b[..., step:], b[..., -step:]], -1)
+        a, step = a[..., :-step] * a[..., step:], 2 * step
+    return b
+
+
+class _Cumprod(Op):
+    """Its rule never divides, so it is right at zeros."""
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        axis, x = node.settings["axis"], inputs[0].conj()
+        if mask is not None:
+            mask = _sums_from_the_end(mask, axis) != 0
+            x = MASKED(x, mask)
+        x, upstream = x.swapaxes(axis, -1), upstream.swapaxes(axis, -1)
+        return (products_before(x) * _recurrence(x[..., 1:], upstream)).swapaxes(axis, -1), mask
+
+
+def _widened(x: Node, axis: int) -> tuple[Shape, np.dtype[Any]]:
+    return x.shape, np.zeros(0, x.dtype).sum().dtype
+
+
+CUMSUM = Linear(
+    "cumsum",
+    np.cumsum,
+    lambda upstream, out, x, axis: _sums_from_the_end(upstream, axis),
+    infer=_widened,
+    formula="np.cumsum({0}, axis={axis})",
+)
+CUMPROD = _Cumprod("cumprod", np.cumprod, infer=_widened, formula="np.cumprod({0}, axis={axis})")
+
+
+def with_axis(a: Value, axis: int | None) -> tuple[Value, int]:
+    """A tensor and an axis counted from 0, for the functions in which `axis=None` means "flatten"."""
+    a = as_tensor(a)
+    return (a.reshape(-1), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+
+
+def _register(op: Op, classic: Function, standard_name: str, neutral: int) -> None:
+    @implements(classic)
+    def scan(a: Value, axis: int | None = None, dtype: Any = None) -> Value:
+        a, axis = with_axis(a, axis)
+        return op(a, axis=axis) if dtype is None else op(a.astype(dtype), axis=axis).astype(dtype)
+
+    @implements(*filter(None, [getattr(np, standard_name, None)]))  # new in NumPy 2.1
+    def standard(x: Value, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Value:
+        if axis is None and as_tensor(x).ndim > 1:
+            raise InputError(f"np.{standard_name} can't tell which axis to run along. Pass `axis=`.")
+        result = scan(x, axis, dtype)
+        return np.insert(result, 0, neutral, axis) if include_initial else result
+
+
+_register(CUMSUM, np.cumsum, "cumulative_sum", 0)
+_register(CUMPROD, np.cumprod, "cumulative_prod", 1)
+
+
+def by_doubling(combine: Function, x: Value, axis: int) -> Value:
+    """The running result of an associative function, such as np.maximum, in log n steps."""
+    x, step = x.swapaxes(axis, 0), 1
+    while step < len(x):
+        x, step = np.concatenate([x[:step], combine(x[:-step], x[step:])]), 2 * step
+    return x.swapaxes(axis, 0).copy()
