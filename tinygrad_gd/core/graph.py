@@ -85,6 +85,8 @@ def walk(outputs: Iterable[Node], since: int = 0) -> list[Node]:
 
 def evaluate(node: Node) -> Value:
     """The value of a node, by NumPy. This is the reference for every other way to get it."""
+    if node.value is None and node.trace is not None and node.trace.root.unread:
+        node.trace.root.unread.fetch(node)
     if node.value is None:
         waiting = [node]
         with np.errstate(all="ignore"):

@@ -51,7 +51,8 @@ class Op:
     """
 
     # The hook for `rewrite/`: given a node of this op, an equal tensor that is safer to evaluate, or None.
-    stabilise: Callable[[Node], Tensor | None] | None = None
+    # Its second argument is a dict for notes, which lasts for one pass over the graph.
+    stabilise: Callable[[Node, dict[Any, Any]], Tensor | None] | None = None
 
     def __init__(
         self,
@@ -89,6 +90,10 @@ class Op:
             if source.shape or source.value is None:
                 small = False
         value = None
+        if not small and (active := trace or current.get()) and (unread := active.root.unread):
+            trace = trace or active.root  # even a step on constants may be as long as the data
+            if self.infer is None and (waiting := unread.defer(self, inputs, settings)) is not None:
+                return as_node(waiting)
         if not small and trace is not None and self.infer is not None:
             shape, dtype = self.infer(*inputs, **settings)
             small = math.prod(shape) <= SMALL and all(map(_is_small, inputs))

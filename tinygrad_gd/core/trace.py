@@ -28,6 +28,7 @@ class Trace:
     escape: Error | None = None  # kept, because the user's `except` or NumPy may swallow the error
     borrow: Callable[[Any], bool] | None = None  # says that a large array won't change, so needs no copy
     place: Place = None  # while set, new nodes are charged to this place
+    unread: Any = None  # if the data is not in memory: what finds values and shapes by passes over it
     room = MAX_NODES
 
     def __init__(self) -> None:

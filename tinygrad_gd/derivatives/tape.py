@@ -8,13 +8,14 @@ from typing import Any, Generic, ParamSpec
 
 import numpy as np
 
-from ..capture.calls import Call
+from ..capture.calls import Call, positions
 from ..capture.nests import flatten, unflatten
 from ..core.backprop import backprop, between, stabilised
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node, holds_tensor
 from ..core.tensor import Tensor, wrap
 from ..core.trace import MAX_NODES, Trace, current
+from .blocks import call_in_blocks, holds_unread
 from .diagnosis import report_non_finite
 
 P = ParamSpec("P")
@@ -39,6 +40,9 @@ class Transformed(Generic[P]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if current.get() is not None:
             return self.apply(args, kwargs, True)
+        if holds_unread(args) or (kwargs and holds_unread(kwargs.values())):
+            chosen = positions(self.options[0], len(args)) if self.options else ()
+            return call_in_blocks(self, args, kwargs, chosen)
         with Trace(), np.errstate(all="ignore"):
             return self.apply(args, kwargs, False)
 

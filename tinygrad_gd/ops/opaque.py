@@ -51,6 +51,10 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     """`function(*args, **kwargs)` as a node with no gradient, or as a plain result that guards its inputs."""
     nodes: list[Node] = []
     form = _take_arrays((tuple(args), tuple(kwargs.items())), nodes)
+    if (active := current.get()) and (unread := active.root.unread):
+        waiting = unread.defer(OPAQUE, tuple(nodes), {"function": function, "form": form, "part": None})
+        if waiting is not None:
+            return waiting
     frozen = [np.broadcast_to(evaluate(n), n.shape) if n.shape else evaluate(n) for n in nodes]  # read-only
     plain_args, plain_kwargs = _fill(form, iter(frozen))
     result = function(*plain_args, **dict(plain_kwargs))

@@ -1,0 +1,100 @@
+"""Run a pass over Dask arrays: one task for each chunk of rows, where the chunk is, and a tree of sums.
+
+Dask does the scheduling, the transport and the retries, on the user's `Client` or else on its local scheduler.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import itertools
+import pickle
+import sys
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.array as da
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from ..core.dispatch import ON_DEMAND
+from ..core.errors import KindError
+from ..core.graph import Value
+from ..rewrite.rows import Pass
+from .reading import is_dask, is_unread, run_in_blocks, sliced
+
+FAN_IN = 16  # partial results that one task joins. Their order is fixed, so the sum doesn't depend on timing
+
+
+def as_dask_array(collection: Any) -> Any:
+    """A Dask array whose shape is known. A filtered one, or a DataFrame, takes a round to count its rows."""
+    if hasattr(collection, "to_dask_array"):
+        raise KindError("Expected a Dask array. Convert a DataFrame with `.to_dask_array(lengths=True)`.")
+    if not isinstance(collection, da.Array):
+        raise KindError(f"Expected a Dask array, but got a {type(collection).__name__}. Make one with dask.array.")
+    return collection.copy().compute_chunk_sizes() if np.isnan(collection.size) else collection
+
+
+def aligned(arrays: Sequence[Any]) -> list[Any]:
+    """Dask arrays of whole rows, all split where the largest is, so that only the smaller ones move."""
+    edges = max(filter(is_dask, arrays), key=lambda array: array.nbytes).chunks[0]
+    layouts = [(edges, *array.shape[1:]) for array in arrays]
+    return [
+        array.rechunk(chunks) if is_dask(array) else da.from_array(array, chunks, name=False)
+        for array, chunks in zip(arrays, layouts)
+    ]
+
+
+def settled(arrays: Sequence[Any]) -> list[Any]:
+    """The arrays, aligned, for many passes. A `Client` keeps them on its workers; threads read them afresh."""
+    arrays = aligned([as_dask_array(array) if is_dask(array) else array for array in arrays])
+    client = getattr(dask.base.get_scheduler(collections=arrays), "__self__", None)
+    return arrays if client is None else list(client.persist(arrays))
+
+
+def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
+    if not any(map(is_dask, operands)):
+        return run_in_blocks(task, operands)
+    remote = [k for k, operand in enumerate(operands) if task.axes[k] == 0 and is_unread(operand)]
+    arrays = aligned([operands[k] for k in remote])
+    local = task._replace(axes=tuple(None if k in remote else axis for k, axis in enumerate(task.axes)))
+    operands = [None if k in remote else operand for k, operand in enumerate(operands)]
+    name, parcel = f"tinygrad_gd-{uuid.uuid4().hex}", _packed(task)
+    layer: dict[Any, Any] = {}
+    for i, (start, stop) in enumerate(itertools.pairwise(itertools.accumulate(arrays[0].chunks[0], initial=0))):
+        if stop > start:
+            work = functools.partial(_on_chunk, parcel, stop - start, sliced(local, operands, start, stop))
+            layer[name, i] = (work, *[(array.name, i, *[0] * (array.ndim - 1)) for array in arrays])
+    keys, join = list(layer), functools.partial(Pass.join, task._replace(block=None))  # type: ignore[arg-type]
+    while len(keys) > 1:
+        groups = [keys[k : k + FAN_IN] for k in range(0, len(keys), FAN_IN)]
+        keys = [(f"join-{name}", len(layer) + k) for k in range(len(groups))]
+        layer.update((key, (join, group)) for key, group in zip(keys, groups))
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=arrays)
+    return list(Delayed(keys[0], graph, layer=name).compute(optimize_graph=False))
+
+
+@functools.lru_cache(64)
+def _packed(task: Pass) -> tuple[tuple[str, ...], bytes]:
+    """A pass as bytes. Ops travel by name, so the modules that declare them are named too."""
+    return tuple(module for module in ON_DEMAND.values() if module in sys.modules), cloudpickle.dumps(task)
+
+
+@functools.lru_cache(64)
+def _unpacked(modules: tuple[str, ...], data: bytes) -> Pass:
+    for module in modules:
+        importlib.import_module(module)
+    task: Pass = pickle.loads(data)
+    return task
+
+
+def _on_chunk(parcel: tuple[tuple[str, ...], bytes], rows: int, operands: list[Any], *chunks: Any) -> Any:
+    rest = iter(chunks)
+    with np.errstate(all="ignore"):
+        return run_in_blocks(
+            _unpacked(*parcel)._replace(rows=rows), [next(rest) if x is None else x for x in operands]
+        )
