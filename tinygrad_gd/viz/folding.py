@@ -31,7 +31,9 @@ class Fold(Generic[Item]):
 
 def _role(item: Entry | Step) -> Hashable:
     """What is the same in each round of a loop."""
-    return (item.entry.role, item.position) if isinstance(item, Step) else item.role
+    if isinstance(item, Entry):
+        return item.role
+    return item.entry.role, len(item.entry.inputs) <= 4 and item.position  # a long stack's steps are alike
 
 
 def fold(items: Sequence[Item], most: int = 40) -> list[Item | Fold[Item]]:
@@ -106,7 +108,7 @@ def boxes(story: Story, most: int = 20) -> dict[Entry, Box]:
         groups.setdefault(entry.role if rolls_up else entry, []).append(entry)
     found = sorted(map(Box, groups.values()), key=lambda box: box.shown.index)
     merges: list[Callable[[list[Box]], list[Box]]] = [
-        lambda found: _absorb(found, lambda entry: not entry.whole),
+        lambda found: _absorb(found, lambda entry: not entry.whole and entry.name is None),
         lambda found: _absorb(found, lambda entry: entry.name is None),
         lambda found: _absorb(found, lambda entry: entry.kind == "constant" or entry.name is None, True),
         lambda found: _merge(found, lambda box: _is_inner(box) and box.shown.line or box),

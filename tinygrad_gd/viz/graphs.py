@@ -73,7 +73,7 @@ def draw_story(
     """In the SVG, a box's id is `box.id`, and the id of an edge is those of its ends: "n2-n5"."""
     if step is not None and not (isinstance(step, numbers.Integral) and 0 <= step <= len(story.steps)):
         raise InputError(
-            f"step={step!r} is not part of this backward pass. Give a whole number from 0 to {len(story.steps)}."
+            f"step={step!r} is not in this backward pass. Give a whole number from 0 to {len(story.steps)}."
         )
     picture = Picture(
         "gradient",
@@ -118,12 +118,11 @@ def _rows(story: Story, box: Box, step: int | None) -> list[Row]:
     if name and expression and len(title[0]) > WIDTH:
         title = [f"{name} =", expression]
     rows = [Row(line, bold=True, size=12) for text in title for line in wrapped(text, WIDTH, 2)]
-    action = shorten(entry.site.callee or entry.op, WIDTH) if box.parts > 1 else entry.op
-    facts = [entry.kind] if entry.kind != "inner" else []
+    action = shorten(entry.site.callee or entry.op, WIDTH) if box.parts > 1 and entry.whole else entry.op
+    facts: list[str] = [entry.kind] if entry.kind != "inner" else []
     facts += [action] if entry.inputs else []
     rows.append(Row(" · ".join([*facts, shape_text(entry.shape)]), FAINT, size=10))
-    if box.rounds > 1 or box.parts > 1:
-        rows.append(Row(_folded(box), FAINT, size=10))
+    rows += [Row(note, FAINT, size=10) for note in _folded(box)]
     rows.append(Row(f"value {_brief(story.value if entry is story.cost else entry.value)}"))
     if entry.grad is not None:
         arrived = [s for s in entry.arrivals if step is None or s.index < step]
@@ -141,14 +140,21 @@ def _title(box: Box) -> tuple[str | None, str | None]:
     if not entry.inputs:
         return name or ("array" if entry.shape else "number"), None
     if box.rounds > 1 or box.parts > 1:  # its own op would tell only the end of what the box holds
-        return name, entry.site.text if entry.whole else entry.label
+        return name, entry.site.text if entry.whole else entry.formula
     return name, entry.formula if name else entry.label
 
 
-def _folded(box: Box) -> str:
+def _folded(box: Box) -> list[str]:
+    """What else the box holds."""
+    notes = []
     if box.rounds > 1:
-        return f"last of {box.rounds:,} rounds"
-    return f"last of {box.parts:,} {'steps' if box.shown.inputs else 'alike'}"
+        notes.append(f"last of {box.rounds:,} rounds")
+    elif box.parts > 1:
+        notes.append(f"{box.parts:,} steps in one" if box.shown.inputs else f"last of {box.parts:,} alike")
+    names = dict.fromkeys(e.name for e in box.entries if e.name and e.kind == box.shown.kind)
+    if others := [name for name in names if name != box.shown.name]:
+        notes.append(shorten(f"also holds {', '.join(others)}", WIDTH + 4))
+    return notes
 
 
 def _brief(value: Value) -> str:

@@ -73,7 +73,7 @@ def name_entries(entries: Sequence[Entry], scope: Scope, function: str) -> None:
                 if source.kind == "constant":
                     source.name = text or (None if typed else _holder(source, site.mentions, scope))
                 elif text and text.isidentifier():
-                    source.name, source.whole = text, True
+                    source.name = text
             elif source.name == source.path and text and text.isidentifier() and site.function == function:
                 source.name = source.name if source.name.isidentifier() else text  # W, b = theta
 
@@ -87,6 +87,9 @@ def _name_results(run: list[Entry], read_elsewhere: set[Entry]) -> None:
         for entry in run:
             entry.whole = entry in read_elsewhere
     for k, entry in enumerate(results):
+        if entry.node.op.name == "index" and site.callee and "." not in site.callee and not site.targets[1:]:
+            entry.whole = False  # f(*theta) and zip(names, theta) take θ apart; no part is the call's result
+            continue
         if len(site.targets) > 1:  # unpacked; the last target is None, and stands for any others
             key = entry.node.settings.get("key", (None,))
             if type(key[0]) is int and site.text is None:

@@ -68,7 +68,9 @@ def site_of(place: Place) -> Site:
         return site._replace(targets=(ast.unparse(typed.value),))
     op, operands = _parts(typed)
     return site._replace(
-        text=ast.unparse(typed) if isinstance(typed, ast.expr) else None,
+        text=ast.unparse(
+            ast.BinOp(typed.target, typed.op, typed.value) if isinstance(typed, ast.AugAssign) else typed
+        ),
         op=_SYNONYMS.get(op or "", op),
         callee=ast.unparse(typed.func) if isinstance(typed, ast.Call) else None,
         operands=tuple(ast.unparse(x) if _variables(x) else None for x in operands),

@@ -51,7 +51,7 @@ class Story:
 
 @contextlib.contextmanager
 def without_collections() -> Iterator[None]:
-    """A long loop makes a million objects that all stay alive. Searching them for garbage doubles the time."""
+    """A long loop makes a million objects, all alive. Searching them for garbage doubles the time."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -182,7 +182,8 @@ def _merge_constants(entry_of: dict[Node, Entry]) -> list[Entry]:
                 continue
             latest[entry.name] = entry
         entry.index = len(entries)
-        entry.role = roles.setdefault((id(entry.site), node.op, entry.name), len(roles))
+        where = id(entry.site) if entry.whole or entry.name is None else None  # f(*theta), wherever it stands
+        entry.role = roles.setdefault((where, node.op, entry.name), len(roles))
         entries.append(entry)
     return entries
 
