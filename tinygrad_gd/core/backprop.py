@@ -95,18 +95,24 @@ def between(variables: Iterable[Node], order: Iterable[Node]) -> list[Node]:
 
 def stabilised(order: Sequence[Node]) -> dict[Node, Node]:
     """For each node that changes, its equal that is safe to differentiate: log(sigmoid(z)) and the like."""
-    new: dict[Node, Node] = {}
+    new, memo = dict[Node, Node](), dict[Any, Any]()
     root = (current.get() or Trace()).root
     for old in order:
         node, root.place = old, old.place
         if new and any(source in new for source in old.inputs):
-            node = new[old] = old.op.record(tuple(new.get(n, n) for n in old.inputs), old.settings)
-            if old.op is VARIABLE:
-                node.trace = old.trace
-        if node.op.stabilise and (better := node.op.stabilise(node)) is not None:
+            node = new[old] = remade(old, new)
+        if node.op.stabilise and (better := node.op.stabilise(node, memo)) is not None:
             new[old] = as_node(better)
     root.place = None
     return new
+
+
+def remade(old: Node, new: dict[Node, Node]) -> Node:
+    """The same step, on the inputs that `new` puts in place of its own."""
+    node = old.op.record(tuple(new.get(n, n) for n in old.inputs), old.settings)
+    if old.op is VARIABLE:
+        node.trace = old.trace
+    return node
 
 
 def backward(cost: Node) -> None:
@@ -131,7 +137,7 @@ def backward(cost: Node) -> None:
         elif node.op is not CONSTANT:
             node.grad = np.zeros(node.shape, node.dtype)[()]
     for check in AFTER_BACKWARD:
-        check(cost, leaves, [leaf.grad for leaf in leaves])
+        check(new.get(cost, cost), leaves, [leaf.grad for leaf in leaves])
 
 
 AFTER_BACKWARD: list[Callable[[Node, list[Node], list[Value]], None]] = []

@@ -11,10 +11,13 @@ from ..core.errors import CostError
 from ..core.graph import evaluate
 from ..core.tensor import Tensor, wrap
 from ..ops.arithmetic import STOP_GRADIENT
+from .pairing import warn_of_table
 from .tape import P, Tape, Transformed, owned, plain
 
 
 class ValueAndGrad(Transformed[P]):
+    warned = False
+
     def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:
         argnums, has_aux = self.options
         made = call(self.function, args, kwargs, argnums)
@@ -25,6 +28,7 @@ class ValueAndGrad(Transformed[P]):
                 raise CostError(message, place_of(self.function))
             result, aux = result
         tape = Tape(made, [as_cost(result, self.function)])
+        self.warned = self.warned or warn_of_table(tape.order)
         gradients = tape.gradient(nested)
         tape.check(gradients)
         if nested:

@@ -10,13 +10,14 @@ import numpy as np
 
 from ..capture.calls import Call, positions
 from ..capture.nests import flatten, unflatten
-from ..core.backprop import backprop, between, stabilised
+from ..core.backprop import stabilised
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node, holds_tensor
 from ..core.tensor import Tensor, wrap
 from ..core.trace import MAX_NODES, Trace, current
 from .blocks import call_in_blocks, holds_unread
-from .diagnosis import report_non_finite
+from ..rewrite import ties
+from .diagnosis import is_sound, report_non_finite
 
 P = ParamSpec("P")
 
@@ -62,16 +63,17 @@ class Tape:
         if new := stabilised(order):
             self.outputs = [new.get(node, node) for node in outputs]
             order = walk(self.outputs, call.trace.serial)
-        self.order = between(self.variables, order)
+        self.routes = ties.routes(self.outputs, self.variables, order, call.trace.serial)
+        self.order = self.routes[0].order
 
     def pull(self, seeds: dict[Node, Flow], record: bool) -> list[Value]:
         """The gradient of each variable: tensors if `record`, else arrays."""
         room, self.root.room = self.root.room, 10 * MAX_NODES
         if record:
             seeds = {node: (wrap(as_node(seed)), mask) for node, (seed, mask) in seeds.items()}
-        found = backprop(self.order, seeds, wrap if record else evaluate, set(self.variables))
+        found = ties.pull(self.routes, seeds, wrap if record else evaluate, self.variables)
         self.root.room = room
-        return [found[n] if n in found else np.zeros(n.shape, n.dtype)[()] for n in self.variables]
+        return found
 
     def gradient(self, record: bool) -> list[Value]:
         (cost,) = self.outputs
@@ -83,10 +85,7 @@ class Tape:
             flags = [np.all(np.isfinite(d)) for d in derivatives]
             flags += [np.all(wrap(node) == wrap(node)) for node in self.outputs]
             self.root.alarms.extend(map(as_node, flags))
-        elif not holds_tensor(derivatives) and not (
-            all(np.isfinite(d).all() for d in derivatives)
-            and not any(np.isnan(evaluate(node)).any() for node in self.outputs)
-        ):
+        elif not holds_tensor(derivatives) and not is_sound(self.outputs, derivatives):
             report_non_finite(self.outputs, self.variables)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..core.dispatch import Function
 from ..core.graph import Value
 from ..core.op import Elementwise, elementwise
+from .selection import direction
 
 
 def _libm(ufunc: np.ufunc, *rules: Function, **forms: Any) -> Elementwise:
@@ -66,11 +67,7 @@ ARCTAN2 = _libm(
     lambda out, y, x: x / np.hypot(x, y) / np.hypot(x, y),
     lambda out, y, x: -y / np.hypot(x, y) / np.hypot(x, y),
 )
-HYPOT = _libm(
-    np.hypot,
-    lambda out, a, b: a / np.where(out == 0, 1, out),  # a kink at the origin, as in abs
-    lambda out, a, b: b / np.where(out == 0, 1, out),
-)
+HYPOT = _libm(np.hypot, lambda out, a, b: direction(a, out), lambda out, a, b: direction(b, out))
 LOGADDEXP = elementwise(
     np.logaddexp,
     lambda out, a, b: SIGMOID(_gap(a, b)),

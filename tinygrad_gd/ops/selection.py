@@ -19,10 +19,16 @@ def _side(a: Value, b: Value) -> Value:
 # Which side of a kink we are on: the sign of a - b. Every rule with a kink asks through this op.
 SIDE = Elementwise("side", _side, None, None, formula="np.sign({0} - {1})", expand=_side)
 
+
+def direction(x: Value, length: Value) -> Value:
+    """x / length, and 0 at the origin. No one piece holds there, so a higher derivative is NaN."""
+    return x / (length + (1 - SIDE(length, 0)))
+
+
 SIGN = elementwise(np.sign, None, expand=lambda x: _side(x, 0) if x.dtype.kind == "f" else None)
 ABSOLUTE = elementwise(
     np.absolute,
-    lambda out, x: np.conjugate(x) / np.where(out == 0, 1, out) if x.dtype.kind == "c" else SIDE(x, 0),
+    lambda out, x: direction(np.conjugate(x), out) if x.dtype.kind == "c" else SIDE(x, 0),
     latex=r"\left|{0}\right|",
     formula="np.abs({0})",
     expand=lambda x: np.where(x < 0, -x, x) if x.dtype.kind == "i" else None,

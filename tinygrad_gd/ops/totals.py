@@ -15,6 +15,7 @@ from ..core.graph import Shape, Value
 from ..core.op import MASKED, as_tensor
 from .reductions import ALL, ANY, MAX, MEAN, MIN, SUM, Reduction, count
 from .scans import products_before
+from .selection import direction
 
 
 def axes_of(x: Value, axis: Any) -> Shape:
@@ -65,7 +66,7 @@ def _norm(x: Value, axis: Shape, keepdims: bool) -> Value:
 
 
 def _direction(out: Value, x: Value, axis: Shape) -> Value:
-    return x.conj() / (out + (out == 0))  # at the origin there is a kink, as in abs, and this gives 0
+    return direction(x.conj(), out)
 
 
 def _std_rule(out: Value, x: Value, axis: Shape) -> Value:

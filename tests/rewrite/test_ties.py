@@ -1,0 +1,182 @@
+"""Kinks and ties: the convention, and costs that are smooth overall."""
+
+import numpy as np
+import pytest
+from support import central_difference
+
+import tinygrad_gd as gd
+
+X = np.array([[1.0, 2.0, -1.0], [1.0, -1.0, 0.5], [0.0, 0.0, 0.0], [1.0, 0.5, 3.0]])
+Y = np.array([1.0, 0.0, 1.0, 1.0])
+W = np.array([1.0, 2.0, 3.0])
+ZERO = np.zeros(3)
+
+
+@pytest.fixture(params=["grad", "jit"])
+def tier(request):
+    return gd.jit if request.param == "jit" else lambda function: function
+
+
+def relu(t):
+    return np.maximum(t, 0)
+
+
+def relu_in_place(t):
+    u = t * 1
+    u[u < 0] = 0
+    return u
+
+
+def huber(r):
+    return np.where(np.abs(r) <= 1, r**2 / 2, np.abs(r) - 0.5)
+
+
+def distances(t):
+    d2 = (t[:, None] + W[:, None] - t - W) ** 2
+    return np.where(d2 > 0, np.sqrt(d2), 0)
+
+
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (np.abs, 0),
+        (relu, 0.5),
+        (relu_in_place, 0.5),
+        (lambda t: np.where(t > 0, t, 0), 0.5),
+        (lambda t: np.where(t >= 0, t, 0.2 * t), 0.6),
+        (lambda t: np.where(~(t > 0), 0, t), 0.5),
+        (lambda t: np.where((t > 0) & (t < 6), t, 0), 0.5),
+        (lambda t: t * (t > 0), 0.5),
+        (lambda t: np.clip(t, 0, 1), 0.5),
+        (lambda t: relu(relu(t)), 0.25),
+        (lambda t: np.abs(np.abs(t)), 0),
+        (lambda t: np.where(t > 0, t + 1, 3 * t), 3),  # a jump: the branch that was taken
+        (lambda t: np.where(t == 0, 3 * t, t), 3),
+        (lambda t: np.where(t > 0, np.sqrt(t), 0), 0),
+        (lambda t: np.where(t > 0, t**0.7, 0), 0),
+        (lambda t: np.where(t > 0, np.exp(-1 / t), 0), 0),
+        (lambda t: np.where(t > 0, np.sqrt(t)[::-1][::-1], 0), 0),
+        (lambda t: np.where((r := np.sqrt(t**2)) > 0, r, 0), 0),
+    ],
+)
+def test_the_convention(function, slope, tier):
+    np.testing.assert_allclose(tier(gd.grad(lambda t: W @ function(t)))(ZERO), slope * W)
+    with np.errstate(all="ignore"):
+        t = gd.Tensor(ZERO)
+        (W @ function(t)).backward()
+    np.testing.assert_allclose(t.grad, slope * W)
+
+
+def test_a_many_way_tie_is_shared_equally_even_after_another_kink(tier):
+    np.testing.assert_allclose(tier(gd.grad(lambda t: np.max(relu(t))))(ZERO), [1 / 6] * 3)
+
+
+def test_a_tie_in_the_data_is_not_shared(tier):
+    gradient = tier(gd.grad(lambda t, y: np.sum(np.where(y > 0, t[0], t[1]))))
+    np.testing.assert_array_equal(gradient(ZERO, Y), [3, 1, 0])
+
+
+def logistic(softplus):
+    return lambda t: np.sum(softplus(X @ t) - Y * (X @ t))
+
+
+def tail(z):
+    return np.log1p(np.exp(-np.abs(z)))
+
+
+def logistic_plain(t):
+    return np.sum(np.logaddexp(0, X @ t) - Y * (X @ t))
+
+
+def shifted_log_sum_exp(z):
+    return np.max(z) + np.log(np.sum(np.exp(z - np.max(z))))
+
+
+def curved(u):
+    return np.exp(W @ u) + np.sum(np.sin(u + 1))
+
+
+def identity(spelling):
+    return lambda t: curved(spelling(t)), curved
+
+
+def pair_table(t):
+    d2 = (t[:, None] + W[:, None] - t - W) ** 2
+    return np.sum(np.where(d2 > 0, t[0] * np.exp(-d2), 0))
+
+
+def pair_table_plain(t):
+    return np.sum(t[0] * np.exp(-((t[:, None] + W[:, None] - t - W) ** 2)) * (1 - np.eye(3)))
+
+
+# Each cost sits on kinks at 0, and equals the second, which has none.
+SMOOTH = {
+    "logistic by maximum": (logistic(lambda z: relu(z) + tail(z)), logistic_plain),
+    "logistic by where": (logistic(lambda z: np.where(z > 0, z, 0) + tail(z)), logistic_plain),
+    "logistic by a mask": (logistic(lambda z: z * (z >= 0) + tail(z)), logistic_plain),
+    "logistic by clip": (logistic(lambda z: np.clip(z, 0, None) + tail(z)), logistic_plain),
+    "logistic by branches": (
+        logistic(lambda z: np.where(z > 0, z + np.log1p(np.exp(-z)), np.log1p(np.exp(z)))),
+        logistic_plain,
+    ),
+    "logistic by a shift": (
+        logistic(lambda z: relu(z) + np.log(np.exp(-relu(z)) + np.exp(z - relu(z)))),
+        logistic_plain,
+    ),
+    "log-sum-exp": (lambda t: shifted_log_sum_exp(X @ t), lambda t: np.log(np.sum(np.exp(X @ t)))),
+    "max plus min": (lambda t: np.exp(np.max(t[:2]) + np.min(t[:2])), lambda t: np.exp(t[0] + t[1])),
+    "max times min": (lambda t: np.maximum(t[0], t[1]) * np.minimum(t[0], t[1]), lambda t: t[0] * t[1]),
+    "cos of abs": (lambda t: np.sum(np.cos(np.abs(X @ t))), lambda t: np.sum(np.cos(X @ t))),
+    "huber": (lambda t: np.sum(huber(X @ t)), lambda t: np.sum((X @ t) ** 2) / 2),
+    "parts": identity(lambda t: relu(t) - relu(-t)),
+    "parts by where": identity(lambda t: np.where(t > 0, t, 0) + np.where(t < 0, t, 0)),
+    "parts by masks": identity(lambda t: t * (t > 0) + (t < 0).astype(float) * t),
+    "relu of relu": identity(lambda t: relu(relu(t)) - relu(relu(-t) * 1)),
+    "abs of relu": identity(lambda t: np.abs(relu(t)) - np.abs(np.minimum(t, 0))),
+    "abs of abs": identity(lambda t: 2 * relu(t) - np.abs(np.abs(t))),
+    "relu of abs": identity(lambda t: 2 * relu(t) - relu(np.abs(t))),
+    "sign times abs": identity(lambda t: np.sign(t) * np.abs(t)),
+    "where of abs": identity(lambda t: np.where(np.abs(t) > 0, t, 0)),
+    "where of a square": identity(lambda t: np.where(t**2 > 0, t, 0)),
+    "clip at both ends": identity(lambda t: t + np.clip(t, ZERO, ZERO)),
+    "max of relus": identity(lambda t: np.max(np.stack([relu(t), t / 2]), axis=0) + np.minimum(t, 0)),
+    "a tie that cannot break": (pair_table, pair_table_plain),
+    "masked diagonal": (lambda t: np.sum(distances(t) ** 3), lambda t: np.sum(np.abs((t + W)[:, None] - t - W) ** 3)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_smooth_costs_are_right_from_zero(name, tier):
+    cost, plain = SMOOTH[name]
+    for derivative in gd.grad, gd.hessian:
+        function = tier(derivative(cost))
+        for theta in ZERO, np.array([0.01, -0.02, 0.04]), ZERO:
+            np.testing.assert_allclose(function(theta), derivative(plain)(theta), atol=1e-12)
+    np.testing.assert_allclose(gd.grad(cost)(ZERO), central_difference(plain, ZERO), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_third_derivatives_and_products(name):
+    cost, plain = SMOOTH[name]
+    np.testing.assert_allclose(gd.jvp(cost)(ZERO, W), gd.grad(plain)(ZERO) @ W, atol=1e-12)
+    np.testing.assert_allclose(gd.hvp(cost)(ZERO, W), gd.hessian(plain)(ZERO) @ W, atol=1e-12)
+    third = [gd.jacobian(lambda t, f=f: gd.hvp(f)(t, W))(ZERO) for f in (cost, plain)]
+    np.testing.assert_allclose(*third, atol=1e-11)
+
+
+def test_the_stable_logistic_loss_has_its_textbook_hessian(tier):
+    np.testing.assert_allclose(tier(gd.hessian(SMOOTH["logistic by maximum"][0]))(ZERO), X.T @ X / 4)
+
+
+def test_settling_leaves_values_and_dtypes_alone():
+    value, _ = gd.value_and_grad(gd.grad(lambda x: np.abs(x) + x**2))(0.0)
+    assert value == 0
+    for cost, _ in SMOOTH.values():
+        assert gd.hessian(cost)(ZERO.astype(np.float32)).dtype == np.float32
+
+
+def test_a_tie_in_an_outer_variable_does_not_change_the_inner_gradient():
+    def inner(x):
+        return gd.grad(lambda y: np.where(x > 0, y, 3 * y))(0.0)
+
+    assert gd.value_and_grad(lambda x: inner(x) + x)(0.0) == (3, 1)

@@ -1,0 +1,112 @@
+"""A `where` that can be on neither side, and the two questions that decide when it may be."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from ..core.graph import Node, Value
+from ..core.op import Elementwise, Linear, as_tensor, known
+from ..core.tensor import wrap
+from ..ops.reductions import Reduction
+
+REACH = 48  # how many nodes back from a branch we look, which keeps the work linear in the graph
+
+ORDER = ("less", "less_equal", "greater", "greater_equal")
+CONNECTIVES = ("bitwise_and", "bitwise_or", "invert", "logical_and", "logical_or", "logical_not")
+SHIFTS = ("add", "subtract", "negative", "positive", "variable", "astype")
+WITHOUT_POLES = {
+    *SHIFTS,
+    *("multiply", "square", "exp", "expm1", "sin", "cos", "tanh", "sigmoid", "softplus", "logaddexp"),
+    *("absolute", "maximum", "minimum", "where", "branch", "masked"),
+}
+
+
+def _branch(side: Value, x: Value, y: Value) -> Value:
+    return np.where((side > 0) | ((side == 0) & (x == y)), x, np.where(side < 0, y, side * (x + y)))[()]
+
+
+# x where side is 1 and y where it is -1. At 0 the two are equal or opposite, and share the gradient.
+BRANCH = Elementwise(
+    "branch",
+    _branch,
+    None,
+    lambda out, side, x, y: (1 + side) / 2,
+    lambda out, side, x, y: (1 - side) / 2,
+    selects=(None, lambda out, side, x, y: side != -1, lambda out, side, x, y: side != 1),
+    formula="np.where({0} < 0, {2}, {1})",
+    expand=_branch,
+)
+
+# The side of a condition that ties: 0, until a higher derivative settles it.
+UNDECIDED = Elementwise(
+    "undecided",
+    lambda condition, dtype: np.zeros(np.shape(condition), dtype)[()],
+    None,
+    formula="0 * {0}",
+    expand=lambda condition, dtype: np.broadcast_to(as_tensor(dtype.type(0)), condition.shape),
+)
+
+
+def is_pointwise(node: Node) -> bool:
+    return isinstance(node.op, Elementwise) and not isinstance(node.op, Reduction)
+
+
+def order_comparisons(test: Node) -> list[Node]:
+    """The comparisons by order that a condition is made of."""
+    parts = [test]
+    for node in parts:  # the list grows as we go
+        if node.op.name in CONNECTIVES and len(parts) < REACH:
+            parts.extend(node.inputs)
+    return [node for node in parts if node.op.name in ORDER]
+
+
+def has_no_pole(branches: Sequence[Node], live: Collection[Node]) -> Iterator[Value]:
+    """Flags that are all true at the entries where every step towards the branches has a finite slope.
+
+    `where(d2 > 0, sqrt(d2), 0)` ties at 0, but it was written to drop the pole there, so it must not share.
+    """
+    found = dict.fromkeys((n for n in branches if n in live), True)  # node -> do its entries line up?
+    waiting = list(found)
+    for node in waiting:  # the list grows as we go
+        pointwise = is_pointwise(node)
+        if len(waiting) < REACH and (pointwise or isinstance(node.op, Linear)):
+            for source in node.inputs[:REACH]:
+                if source in live and source not in found:
+                    found[source] = found[node] and pointwise
+                    waiting.append(source)
+        if isinstance(node.op, Elementwise) and pointwise and not _is_regular(node):
+            for i, source in enumerate(node.inputs):
+                slope = (
+                    node.op.local(i, node, wrap(node), [*map(wrap, node.inputs)]) if source in live else None
+                )
+                if slope is not None:
+                    yield np.isfinite(slope) if found[node] else np.all(np.isfinite(slope))
+
+
+def _is_regular(node: Node) -> bool:
+    if node.op.name == "power":
+        return known(node.inputs[1]) in range(17)
+    return node.op.name in WITHOUT_POLES
+
+
+def moves_with(branches: Sequence[Node], comparison: Node, live: Collection[Node]) -> bool:
+    """Do the branches depend on θ only through what is compared?
+
+    Then a tie that θ can't break has no gradient to share, and there is no need to ask whether it can.
+    """
+    compared = set(comparison.inputs)
+    for node, other in comparison.inputs, comparison.inputs[::-1]:
+        for _ in range(4):
+            sources = [n for n in node.inputs if n in live]
+            invertible = node.op.name in SHIFTS or (node.op.name == "absolute" and known(other) != 0)
+            if not invertible or len(sources) != 1:
+                break
+            compared.add(node := sources[0])
+    waiting = [n for n in branches if n in live and n not in compared]
+    for node in waiting:  # the list grows as we go
+        if not is_pointwise(node) or node.op.name == "variable" or len(waiting) > REACH:
+            return False
+        waiting.extend(n for n in node.inputs if n in live and n not in compared and n not in waiting)
+    return True

@@ -1,0 +1,181 @@
+"""Textbook formulas, replaced by equal ones that stay finite and accurate. They run before every backprop.
+
+Each hook is given a node and returns a tensor with the same value, or None.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.graph import Node, Value
+from ..core.op import CONSTANT, Op, known
+from ..core.tensor import wrap
+from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, RECIPROCAL, SQUARE, STOP_GRADIENT
+from ..ops.elementary import EXP, LOG, LOG1P, LOG2, LOG10, SIGMOID, SOFTPLUS
+from ..ops.selection import ABSOLUTE
+from .logs import log_of_complement, negated, scaled
+
+Memo = dict[Any, Any]
+
+
+def hook(*ops: Op) -> Any:
+    """Register a rewrite for real nodes of `ops`. Its result is given the node's shape and dtype."""
+
+    def register(rewrite: Any) -> Any:
+        @functools.wraps(rewrite)
+        def conformed(node: Node, memo: Memo) -> Value:
+            better = rewrite(node, memo) if node.dtype.kind == "f" else None
+            return None if better is None else np.broadcast_to(better.astype(node.dtype), node.shape)
+
+        for op in ops:
+            op.stabilise = conformed
+        return rewrite
+
+    return register
+
+
+@hook(LOG, LOG2, LOG10)
+def log(node: Node, memo: Memo) -> Value:
+    pair = scaled(node.inputs[0], memo)
+    if pair is None or pair.exponent is None:
+        return None
+    result = pair.exponent if pair.factor is None else np.log(pair.factor) + pair.exponent
+    return result if node.op is LOG else result / math.log(2 if node.op is LOG2 else 10)
+
+
+@hook(LOG1P)
+def log1p(node: Node, memo: Memo) -> Value:
+    (x,) = node.inputs
+    if x.op is NEGATIVE:
+        return log_of_complement(x.inputs[0])
+    pair = scaled(x, memo)
+    return None if pair is None or pair.factor is not None else SOFTPLUS(pair.exponent)
+
+
+@hook(DIVIDE)
+def quotient(node: Node, memo: Memo) -> Value:
+    top, bottom = node.inputs
+    if bottom.op is ADD:
+        return _over_sum(top, bottom, 1)
+    if (bottom.op is SQUARE or bottom.op is POWER) and _power_of(bottom) == 2:  # the logistic density
+        return _over_sum(top, bottom.inputs[0], 2)
+    return None
+
+
+@hook(POWER, SQUARE, RECIPROCAL)
+def power(node: Node, memo: Memo) -> Value:
+    base = node.inputs[0]
+    if base.op is MULTIPLY or base.op is DIVIDE:  # (norm / width) ** 2
+        if _power_of(node) == 2 and any(n.op.name in SQUARES and n.op is not ABSOLUTE for n in base.inputs):
+            return base.op(*[wrap(n) ** 2.0 if (s := _square(n, 2)) is None else s for n in base.inputs])
+    elif base.op is ADD and (p := _power_of(node)) is not None and p < 0:
+        return _over_sum(None, base, -p)
+    return _square(base, _power_of(node)) if base.op.name in SQUARES else None
+
+
+def _product(node: Node, memo: Memo) -> Value:
+    """Products are so common that this hook goes without the wrapper."""
+    a, b = node.inputs
+    return _square(a, 2) if a.op is b.op and a.op.name in SQUARES and _same(a, b) else None
+
+
+MULTIPLY.stabilise = _product
+
+
+def _power_of(node: Node) -> float | None:
+    return known(node.inputs[1]) if node.op is POWER else 2 if node.op is SQUARE else -1
+
+
+def _exponential(node: Node | None) -> tuple[Value, Node] | None:
+    """(c, w) if the node is c * exp(w). A missing c is None."""
+    if node is None or node.dtype.kind != "f":
+        return None
+    if node.op is EXP:
+        return (None, node.inputs[0]) if node.inputs[0].dtype.kind == "f" else None
+    if node.op is MULTIPLY:
+        for c, other in node.inputs, node.inputs[::-1]:
+            if other.op is EXP and other.inputs[0].dtype.kind == "f":
+                return wrap(c), other.inputs[0]
+    return None
+
+
+def _times(c: Value, x: Value) -> Value:
+    return x if c is None or known(c) == 1 else c * x
+
+
+def _over_sum(top: Node | None, total: Node, p: float) -> Value:
+    """top / (b + c exp(w)) ** p. As typed, its gradient is inf / inf once exp(w) overflows."""
+    if total.op is not ADD:
+        return None
+    for b, term in total.inputs, total.inputs[::-1]:
+        if found := _exponential(term):
+            break
+    else:
+        return None
+    c, w = found
+    a, u = _exponential(top) or (top and wrap(top), None)
+
+    def sigmoid(z: Value, power: float) -> Value:
+        return SIGMOID(z) if power == 1 else SIGMOID(z) ** power
+
+    if c is None and known(b) == 1:
+        if u is None:
+            return _times(a, sigmoid(negated(wrap(w)), p))
+        if _same(u, w):
+            return _times(a, SIGMOID(wrap(w)) if p == 1 else SIGMOID(wrap(w)) * SIGMOID(negated(wrap(w))))
+    if c is None and p == 1 and u is not None and b.op is EXP:  # a softmax of two
+        for own, other in (w, b.inputs[0]), (b.inputs[0], w):
+            if _same(u, own):
+                return _times(a, SIGMOID(wrap(own) - wrap(other)))
+    if _exponential(b):
+        return None
+    # Divide above and below by exp(shift). The shift is a constant to every derivative.
+    shift = np.clip(STOP_GRADIENT(wrap(w)), 0, float(np.finfo(w.dtype).max))
+    above = _times(a, np.exp(-p * shift if u is None else wrap(u) - p * shift))
+    below = _times(wrap(b), np.exp(-shift)) + _times(c, np.exp(wrap(w) - shift))
+    return above / (below if p == 1 else below**p)
+
+
+def _same(a: Node, b: Node) -> bool:
+    """Is this one short formula, written out twice? Constants are compared under a guard."""
+    pairs, constants = [(a, b)], []
+    for m, n in pairs:  # the list grows as we go
+        if m is n:
+            continue
+        alike = (m.op, m.shape, m.dtype, len(m.inputs)) == (n.op, n.shape, n.dtype, len(n.inputs))
+        if not alike or m.settings != n.settings or len(pairs) > 32 or m.op.name == "variable":
+            return False
+        if m.op is CONSTANT:
+            if known(m) is None or known(m) != known(n):
+                constants.append((wrap(m), wrap(n)))
+        elif not m.inputs:
+            return False
+        pairs.extend(zip(m.inputs, n.inputs))
+    return all(np.all(x == y) for x, y in constants)
+
+
+def _magnitude_squared(x: Value) -> Value:
+    return np.real(x) ** 2 + np.imag(x) ** 2 if x.dtype.kind == "c" else x**2
+
+
+# Functions with a kink at 0 that squaring removes. They go by name: square(*inputs, **settings).
+SQUARES: dict[str, Any] = {
+    "absolute": _magnitude_squared,
+    "hypot": lambda a, b: a**2 + b**2,
+    "norm": lambda x, **how: np.sum(_magnitude_squared(x), **how),
+    "std": lambda x, **how: np.var(x, **how),
+}
+
+
+def _square(base: Node, p: float | None) -> Value:
+    if p is None or p < 2 or base.dtype.kind != "f" or base.op.name not in SQUARES:
+        return None
+    if p % 2:  # at 0 it is flat, to every order that exists
+        return None if base.op is ABSOLUTE else np.where(wrap(base) == 0, 0, wrap(base) ** p)
+    inputs = [wrap(n) if n.dtype.kind in "fc" else wrap(n).astype(base.dtype) for n in base.inputs]
+    square = SQUARES[base.op.name](*inputs, **base.settings).astype(base.dtype)
+    return square if p == 2 else square ** int(p / 2)

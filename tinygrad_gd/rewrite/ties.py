@@ -1,0 +1,258 @@
+"""What the gradient is when the parameters sit exactly on a kink.
+
+On its own, a tie shares the gradient equally. The rules of abs, maximum and max do that, and `_shared` makes
+`where` do it too. Sharing is right for a cost that is smooth overall as long as no kink feeds another. When
+one does, and in every higher derivative, the kinks must agree on one piece of the cost. `_settled` picks the
+piece that holds θ + εd, for a fixed pseudo-random d. The derivative is still taken at θ itself.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.backprop import AFTER_BACKWARD, backprop, between, remade
+from ..core.graph import Node, Value, evaluate, walk
+from ..core.op import INPUT, OPS, Elementwise, Flow, as_node
+from ..core.tensor import wrap
+from ..core.trace import Trace, current
+from ..ops.arithmetic import ASTYPE, MULTIPLY, STOP_GRADIENT
+from ..ops.reductions import MAX, MIN, TIED, kept
+from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
+from .branches import BRANCH, ORDER, UNDECIDED, has_no_pole, is_pointwise, moves_with, order_comparisons
+
+KINKS = {ABSOLUTE, MAXIMUM, MINIMUM, MAX, MIN, BRANCH}
+CHOICES = {SIDE, TIED, UNDECIDED}  # only derivative rules and `_shared` record these
+_TELLTALES = {*KINKS, *CHOICES, SIGN, WHERE, *map(OPS.__getitem__, ORDER)}
+
+
+class Route(NamedTuple):
+    """A graph to send gradients back through, and the stand-ins in it for nodes of the original."""
+
+    order: list[Node]
+    new: dict[Node, Node]
+
+
+def routes(outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], since: int) -> list[Route]:
+    """One route, or three where kinks meet: with ties shared, settled along d, and settled along -d."""
+    route = Route(between(variables, order), {})
+    if _TELLTALES.isdisjoint(map(operator.attrgetter("op"), order)):
+        return [route]
+    graph = _Graph(outputs, variables, order, since, route)
+    higher = any(n.op in CHOICES and graph.varies(n) for n in order)
+    graph = graph.rewritten(_shared)
+    if higher:
+        return [graph.rewritten(functools.partial(_settled, way=1)).route]
+    if not _kinks_meet(graph):
+        return [graph.route]
+    return [graph.route, *[graph.rewritten(functools.partial(_settled, way=way)).route for way in (1, -1)]]
+
+
+def pull(
+    routes: Sequence[Route], seeds: dict[Node, Flow], read: Callable[[Node], Value], variables: Sequence[Node]
+) -> list[Value]:
+    """The gradient of each variable. If opposite pieces agree on it, the cost is smooth and they are right."""
+    results = []
+    for order, new in routes:
+        found = backprop(order, {new.get(n, n): flow for n, flow in seeds.items()}, read, set(variables))
+        results.append([found[n] if n in found else np.zeros(n.shape, n.dtype)[()] for n in variables])
+    if len(results) == 1:
+        return results[0]
+    agree: Value = np.True_
+    for shared, ahead, behind in zip(*results):
+        if shared.size:
+            scale = np.max(np.abs(shared) + np.abs(ahead)) * np.finfo(shared.dtype).eps ** 0.75
+            agree = agree & np.all(np.abs(ahead - behind) <= scale)
+    return [np.where(agree, ahead, shared)[()] for shared, ahead, _ in zip(*results)]
+
+
+class _Graph:
+    """A graph as seen from its variables."""
+
+    def __init__(
+        self, outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], since: int, route: Route
+    ) -> None:
+        self.outputs, self.variables, self.order, self.since = outputs, variables, order, since
+        self.route, self.live = route, set(route.order)
+        self._nudged: dict[int, dict[Node, Node]] = {}
+
+    @functools.cached_property
+    def _varying(self) -> set[Node]:
+        """What a nudge changes. Indices, and whatever decides a shape, are held as they are."""
+        found = set(self.live)
+        for node in self.order:
+            held = node.op is STOP_GRADIENT or node.dtype.kind in "iu" or not isinstance(node.op, Elementwise)
+            if not held and not found.isdisjoint(node.inputs):
+                found.add(node)
+        return found
+
+    def varies(self, node: Node) -> bool:
+        return node in self._varying
+
+    def nudged(self, node: Node, way: int) -> Value:
+        """The node at θ + way εd. Only the steps that lead to it are recorded again, and only once."""
+        done, waiting = self._nudged.setdefault(way, {}), [node]
+        if not done:
+            for k, variable in enumerate(self.variables):
+                theta = STOP_GRADIENT(wrap(variable))
+                step = way * 4 * np.finfo(variable.dtype).eps ** 0.5 * _direction(k, variable.shape)
+                done[variable] = as_node(theta + (1 + np.abs(theta)) * step.astype(variable.dtype))
+        while waiting:
+            top = waiting.pop()
+            if top not in done and self.varies(top):
+                if missing := [n for n in top.inputs if n not in done and self.varies(n)]:
+                    waiting += top, *missing
+                else:
+                    done[top] = top.op.record(tuple(done.get(n, n) for n in top.inputs), top.settings)
+        return wrap(done.get(node, node))
+
+    def rewritten(self, change: Callable[[_Graph, Node, list[Value]], Value]) -> _Graph:
+        """The graph with each node replaced by `change(graph, node, its new inputs)`, unless that is None."""
+        new: dict[Node, Node] = {}
+        root = (current.get() or Trace()).root
+        for node in self.order:
+            root.place, better = node.place, None
+            if (node.op in _TELLTALES or node.op is MULTIPLY) and self.varies(node):
+                better = change(self, node, [wrap(new.get(n, n)) for n in node.inputs])
+            if better is not None:
+                new[node] = as_node(better.astype(node.dtype))
+            elif new and any(n in new for n in node.inputs):
+                new[node] = remade(node, new)
+        root.place = None
+        if not new:
+            return self
+        outputs = [new.get(n, n) for n in self.outputs]
+        order = walk(outputs, self.since)
+        new |= {original: new.get(n, n) for original, n in self.route.new.items()}
+        return _Graph(outputs, self.variables, order, self.since, Route(between(self.variables, order), new))
+
+
+def _direction(k: int, shape: tuple[int, ...]) -> Value:
+    """The k-th variable's part of d. No entry is near 0, so a tie in any one parameter is broken."""
+    draw = np.random.default_rng(k).uniform(-0.5, 0.5, shape)
+    return np.asarray(draw + np.copysign(0.5, draw))
+
+
+def _shared(graph: _Graph, node: Node, inputs: list[Value]) -> Value:
+    """`where(a > b, x, y)`, `x * (a > b)` and `x * sign(a)` as a branch that can be on neither side."""
+    if node not in graph.live or node.dtype.kind != "f":
+        return None
+    if node.op is WHERE:
+        return _branch(graph, node.inputs[0], node.inputs[1:], *inputs)
+    if node.op is MULTIPLY:
+        for i, step in enumerate(node.inputs):
+            x, source = inputs[1 - i], node.inputs[1 - i]
+            if step.op is SIGN and step.inputs[0] in graph.live:
+                side = np.where(x == 0, SIDE(wrap(inputs[i].node.inputs[0]), 0), inputs[i])
+                return BRANCH(side, x, -x)
+            test = step.inputs[0] if step.op is ASTYPE else step
+            if test.dtype == bool and graph.varies(test):
+                return _branch(graph, test, [source], inputs[i] != 0, x, None)
+    return None
+
+
+def _branch(
+    graph: _Graph, test: Node, sources: Sequence[Node], condition: Value, x: Value, y: Value
+) -> Value:
+    comparisons = [n for n in order_comparisons(test) if not graph.live.isdisjoint(n.inputs)]
+    if not comparisons:
+        return None
+    y = x * 0 if y is None else y
+    tie = functools.reduce(operator.or_, [wrap(n.inputs[0]) == wrap(n.inputs[1]) for n in comparisons])
+    tie = tie & (x == y)
+    for flag in has_no_pole(sources, graph.live):
+        tie = tie & flag
+    if comparisons != [test] or not moves_with(sources, test, graph.live):
+        # The tie may be one that θ can't break, as on the diagonal of a table of distances.
+        condition = np.where(tie, graph.nudged(test, 1), condition)
+        tie = tie & (condition != graph.nudged(test, -1))
+    one = min(np.finfo(n.dtype).dtype for n in sources if n in graph.live).type(1)
+    side = np.where(tie, UNDECIDED(wrap(test), dtype=one.dtype), np.where(condition, one, -one))
+    return BRANCH(side, x, y)
+
+
+def _settled(graph: _Graph, node: Node, inputs: list[Value], way: int) -> Value:
+    """Each kink, and each choice that a rule made at one, on the side where θ + way εd lies."""
+
+    def side(a: Node, b: Node | None = None) -> Value:
+        here = SIDE(wrap(a), 0 if b is None else wrap(b))
+        there = SIDE(graph.nudged(a, way), 0 if b is None else graph.nudged(b, way))
+        return np.where((here == 0) & (there == there), there, here)
+
+    def winners(x: Node, extreme: Value, axis: Any, op: Any) -> Value:
+        tied = TIED(wrap(x), extreme, axis=axis)
+        there = np.where(tied == 1, graph.nudged(x, way) * (1 if op is MAX else -1), -np.inf)
+        return np.where(there < np.max(there, axis, keepdims=True), 0, tied)
+
+    op = node.op
+    if op is SIDE:
+        return side(*node.inputs)
+    if op is UNDECIDED:
+        return np.where(graph.nudged(node.inputs[0], way), 1, -1)
+    if op is TIED:
+        x, extreme = node.inputs
+        origin = extreme.inputs[0] if extreme.op.name == "reshape" else extreme
+        return winners(x, wrap(extreme), node.settings["axis"], origin.op) if origin.op in KINKS else None
+    if op not in KINKS or op is BRANCH or node not in graph.live or node.inputs[0].dtype.kind == "c":
+        return None
+    if op is ABSOLUTE:
+        return inputs[0] * side(node.inputs[0])
+    if op is MAXIMUM or op is MINIMUM:
+        return BRANCH(side(*node.inputs), *(inputs if op is MAXIMUM else inputs[::-1]))
+    (x,), axis = node.inputs, node.settings["axis"]
+    shares = winners(x, op(wrap(x), axis=axis, keepdims=True), axis, op)
+    return op(np.where(shares == 0, -np.inf if op is MAX else np.inf, inputs[0]), **node.settings)
+
+
+def _tied(node: Node) -> Value:
+    """The entries of a kink's result that are on the kink."""
+    a, *others = map(wrap, node.inputs)
+    if node.op is MAX or node.op is MIN:
+        extreme = wrap(node).reshape(kept(a.shape, node.settings["axis"]))
+        return np.sum(TIED(a, extreme, axis=node.settings["axis"]), **node.settings) > 1
+    return a == (others[0] if node.op is MAXIMUM or node.op is MINIMUM else 0)
+
+
+def _kinks_meet(graph: _Graph) -> bool:
+    """Does a tie feed another tie? A graph in which no kink feeds another pays nothing for the answer."""
+    order, feeds = graph.route.order, set[Node]()
+    for node in reversed(order):
+        if node in feeds or node.op in KINKS:
+            feeds.update(node.inputs)
+    if not any(n.op in KINKS for n in feeds if n in graph.live):
+        return False
+    if any(n.op is INPUT and n.value is None for n in walk(graph.outputs)):
+        return False  # the rows are not in memory, so we can't look
+    after: dict[Node, Value] = {}  # the entries that come after a tie; a scalar stands for all of them
+    meetings = []
+    for node in order:
+        if node not in feeds and node.op not in KINKS:
+            continue
+        flags = [after[n] for n in dict.fromkeys(node.inputs) if n in after]
+        if not is_pointwise(node):
+            flags = [flag.any() if flag.shape else flag for flag in flags]
+        if node.op in KINKS and (flags or node in feeds):
+            tied = _tied(node)
+            if flags:
+                meetings.append(np.any(tied & functools.reduce(operator.or_, flags)))
+            flags.append(tied)
+        if flags and node in feeds:
+            after[node] = functools.reduce(operator.or_, flags)
+    return bool(meetings) and bool(functools.reduce(operator.or_, meetings))
+
+
+def _after_backward(cost: Node, leaves: list[Node], gradients: object) -> None:
+    """`Tensor.backward` knows only the ops' own rules. Give its leaves the gradient that `grad` would."""
+    with np.errstate(all="ignore"):
+        found = routes([cost], leaves, walk([cost]), 0)
+        if found[-1].new:
+            seeds: dict[Node, Flow] = {cost: (np.ones(cost.shape, cost.dtype)[()], None)}
+            for leaf, gradient in zip(leaves, pull(found, seeds, evaluate, leaves)):
+                leaf.grad = np.array(gradient)[()]
+
+
+AFTER_BACKWARD.insert(0, _after_backward)
