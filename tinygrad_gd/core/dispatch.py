@@ -13,9 +13,10 @@ from .errors import Error, UnsupportedError
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
-# function -> our version. Three keys are not functions to call: `np.ufunc` takes (ufunc, method, args,
+# function -> our version. Four keys are not functions to call: `np.ufunc` takes (ufunc, method, args,
 # kwargs) for ufunc methods and keywords, `None` takes (function, args, kwargs) for all that is not
 # listed, and `operator.iadd` takes (ufunc, tensor, other) for every augmented assignment.
+# "out" takes (result, out) for the keyword of that name.
 TABLE: dict[Any, Function] = {}
 
 # Once the user has imported the key, the module of ours that it names can register more functions.
@@ -56,21 +57,26 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if adapter is not None:
             return adapter(function, args, kwargs)
     ours = lookup(function)
+    if "out" in kwargs:
+        rest = {key: value for key, value in kwargs.items() if key != "out"}
+        return TABLE["out"](dispatch(function, args, rest), kwargs["out"])
     if ours is None:
         return TABLE[None](function, args, kwargs)
     try:
         return ours(*args, **kwargs)
     except TypeError as error:
-        if not isinstance(error, Error):
-            _check_signature(function, ours, args, kwargs)
-        raise
+        why = None if isinstance(error, Error) else _mismatch(function, ours, args, kwargs)
+        if why is None:
+            raise
+    return TABLE[None](function, args, kwargs, why)  # on data alone, any keyword will do
 
 
-def _check_signature(function: Any, ours: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+def _mismatch(function: Any, ours: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Error | None:
     try:
         inspect.signature(ours).bind(*args, **kwargs)
     except TypeError as mismatch:
         message = (
             f"{name_of(function)} can't be differentiated as called: {mismatch}. Leave that argument out."
         )
-        raise UnsupportedError(message) from None
+        return UnsupportedError(message)
+    return None

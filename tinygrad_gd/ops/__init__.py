@@ -1,25 +1,37 @@
 """What NumPy's and SciPy's functions mean on tensors: a file for each family, which registers them."""
 
+from ..core.dispatch import ON_DEMAND
 from . import (  # noqa: F401
     arithmetic,
     building,
     contractions,
     elementary,
     factorisations,
+    fourier,
     indexing,
     joining,
     linalg,
     logic,
+    mapping,
     methods,
     mutation,
     opaque,
     ordering,
+    pointwise,
+    polynomials,
     products,
+    queries,
     rearranging,
     reductions,
     scans,
+    scipy,
     selection,
     shapes,
+    signals,
+    statistics,
     totals,
     ufuncs,
+    writes,
 )
+
+ON_DEMAND["numpy.polynomial"] = f"{__name__}.series"

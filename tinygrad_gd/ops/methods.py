@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ..core.dispatch import Function, dispatch
+from ..core.graph import Value
 from ..core.tensor import Tensor
 from ..core.trace import release
 
 _SAME_AS_FUNCTION = """
-    all any argmax argmin argsort astype clip copy cumprod cumsum diagonal dot max mean min
-    nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes take trace var
+    all any argmax argmin argpartition argsort astype choose clip copy cumprod cumsum diagonal dot max mean min
+    nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var
 """
 
 
@@ -25,6 +27,33 @@ def _spelled_out(function: Any) -> Function:
     return lambda self, *items, **kwargs: dispatch(
         function, (self, items[0] if len(items) == 1 else items or None), kwargs
     )
+
+
+def _in_place(function: Function) -> Function:
+    """`t.sort()` writes what `np.sort(t)` returns."""
+    return lambda self, *args, **kwargs: self.__setitem__(..., dispatch(function, (self, *args), kwargs))
+
+
+class Flat:
+    """`t.flat`: the entries in order, to read and to write."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.base = tensor
+
+    def __len__(self) -> int:
+        return self.base.size
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self.base.reshape(-1))
+
+    def __getitem__(self, index: Any) -> Value:
+        return self.base.reshape(-1)[index].copy()
+
+    def __setitem__(self, index: Any, values: Value) -> None:
+        self.base.put(np.arange(len(self))[index], values)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.asarray(self[:], dtype)
 
 
 _METHODS: dict[str, Any] = {
@@ -41,6 +70,23 @@ _METHODS: dict[str, Any] = {
     "mT": property(lambda self: self.swapaxes(-1, -2)),
     "real": property(lambda self: np.real(self)),
     "imag": property(lambda self: np.imag(self)),
+    "compress": lambda self, condition, axis=None: np.compress(condition, self, axis),
+    "sort": _in_place(np.sort),
+    "partition": _in_place(np.partition),
+    "fill": lambda self, value: self.__setitem__(..., value),
+    "flat": property(Flat, lambda self, values: Flat(self).__setitem__(..., values)),
+    "itemsize": property(lambda self: self.dtype.itemsize),
+    "nbytes": property(lambda self: self.size * self.dtype.itemsize),
+    "is_integer": lambda self: bool(self % 1 == 0),
+    "__contains__": lambda self, value: bool(np.any(self == value)),
+    "__divmod__": _method(np.divmod),
+    "__rdivmod__": lambda self, other: np.divmod(other, self),
+    "__round__": lambda self, ndigits=None: (
+        int(np.rint(self)) if ndigits is None else np.round(self, ndigits)
+    ),
+    "__floor__": lambda self: int(np.floor(self)),
+    "__ceil__": lambda self: int(np.ceil(self)),
+    "__trunc__": Tensor.__int__,
     "__copy__": lambda self: self.copy(),
     "__deepcopy__": lambda self, memo: self.copy(),
 }

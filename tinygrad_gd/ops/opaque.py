@@ -82,14 +82,14 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
 
 
 @implements(None)
-def unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any], why: Any = None) -> Any:
     nodes: list[Node] = []
     _take_arrays((tuple(args), tuple(kwargs.values())), nodes)
     for node in nodes:
         if node.trace is not None and node.trace.differentiating:
-            raise node.trace.refuse(no_derivative(function))
+            raise node.trace.refuse(why or no_derivative(function))
     if current.get() is None and any(node.trace is None and _from_leaf(node) for node in nodes):
-        raise no_derivative(function)
+        raise why or no_derivative(function)
     return record_call(function, args, kwargs)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Value
-from ..core.op import Linear, as_tensor
+from ..core.op import CONSTANT, MASKED, Linear, as_tensor
 from .arithmetic import STOP_GRADIENT
 from .opaque import record_call
 from .reductions import kept
@@ -114,16 +114,21 @@ def _register(quantile_: Function, percentile_: Function, median_: Function, ski
         n = (rows == rows).sum(-1, keepdims=True) if skip_nan else rows.shape[-1]  # NaN sorts last
         last = np.maximum(n - 1, 0)
         position = _position(q.reshape((1,) * (rows.ndim - 1) + (-1,)), n, method)
-        position = np.where(position < 0, 0, np.where(position > last, last, position))
+        position = np.clip(position, 0, last)
         low, high = (np.take_along_axis(rows, f(position).astype(int), -1) for f in (np.floor, np.ceil))
-        weight = (position - np.floor(position)).astype(rows.dtype)
+        weight = (position % 1).astype(rows.dtype)
         result = np.where(weight == 0, low, low * (1 - weight) + high * weight)
+        if q.node.op is not CONSTANT and method in _POSITIONS:
+            # Where the position is whole there is a kink in q, and the slopes on its two sides share it.
+            near = (np.clip(position + step, 0, last).astype(int) for step in (1, -1))
+            slope = np.subtract(*(np.take_along_axis(rows, index, -1) for index in near)) / 2
+            result = result + MASKED(weight * slope, (weight == 0) & np.isfinite(slope))
         if not skip_nan:
             result = np.where(np.isnan(rows[..., -1:]), rows[..., -1:], result)
         shape = kept(a.shape, axes) if keepdims else rows.shape[:-1]
         return np.moveaxis(result, -1, 0).reshape(q.shape + shape)
 
-    implements(percentile_)(lambda a, q, *args, **kwargs: quantile(a, as_tensor(q) / 100, *args, **kwargs))
+    implements(percentile_)(lambda a, q, *args, **kwargs: quantile(a, np.divide(q, 100), *args, **kwargs))
     implements(median_)(lambda a, axis=None, *, keepdims=False: quantile(a, 0.5, axis, keepdims=keepdims))
 
 

@@ -232,7 +232,3 @@ def pad(array: Value, pad_width: Any, mode: Any = "constant", **options: Any) ->
             )
         x = np.concatenate([sides[0], x, sides[1]], axis)
     return x
-
-
-implements(np.iscomplexobj)(lambda x: as_tensor(x).dtype.kind == "c")
-implements(np.isrealobj)(lambda x: as_tensor(x).dtype.kind != "c")

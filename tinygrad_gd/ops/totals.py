@@ -35,7 +35,7 @@ def merged(x: Value, axis: Shape) -> Value:
 
 def squared(x: Value) -> Value:
     """|x|², which unlike abs has no kink."""
-    return x.real**2 + x.imag**2 if np.iscomplexobj(x) else x * x
+    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x
 
 
 def product_of_others(out: Value, x: Value, axis: Shape) -> Value:

@@ -1,0 +1,71 @@
+"""Functions that apply the user's own function to the parts of an array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import Function, implements
+from ..core.errors import InputError, UnsupportedError
+from ..core.graph import Shape, Value
+from ..core.op import as_tensor
+
+
+def _assembled(results: list[Value], shape: Shape) -> Value:
+    if not results:
+        raise InputError(
+            "There is nothing to apply the function to, so its shape is unknown. Pass some data."
+        )
+    stacked = np.stack([as_tensor(result) for result in results])
+    return stacked.reshape(shape + stacked.shape[1:])
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwargs: Any) -> Value:
+    rows = np.moveaxis(as_tensor(arr), axis, -1)
+    shape, axis = rows.shape[:-1], axis % rows.ndim
+    result = _assembled([func1d(rows[index], *args, **kwargs) for index in np.ndindex(shape)], shape)
+    return np.moveaxis(result, range(len(shape), result.ndim), range(axis, axis + result.ndim - len(shape)))
+
+
+@implements(np.apply_over_axes)
+def apply_over_axes(func: Function, a: Value, axes: Any) -> Value:
+    for axis in np.atleast_1d(axes).tolist():
+        result = func(a, axis % a.ndim)
+        a = result if result.ndim == a.ndim else np.expand_dims(result, axis % a.ndim)
+    return a
+
+
+@implements(np.piecewise)
+def piecewise(x: Value, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Value:
+    x, conditions = as_tensor(x), as_tensor(condlist).astype(bool)
+    conditions = conditions if conditions.ndim > x.ndim else conditions[None]
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise InputError(
+            f"np.piecewise got {len(funclist)} functions for {len(conditions)} conditions. Match them."
+        )
+    flat = x.reshape(-1)
+    y = np.zeros_like(flat)
+    for condition, piece in zip([*conditions, ~conditions.any(0)], funclist):
+        (chosen,) = np.nonzero(condition.reshape(-1))  # as in NumPy, a function sees its own entries alone
+        if len(chosen):
+            y[chosen] = piece(flat[chosen], *args, **kw) if callable(piece) else piece
+    return y.reshape(x.shape)
+
+
+@implements(np.vectorize.__call__)
+def vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
+    if self.signature is not None:
+        raise UnsupportedError("np.vectorize has no derivative with `signature=`. Loop, and use np.stack.")
+    given = {**dict(enumerate(args)), **kwargs}
+    keys = [key for key in given if key not in self.excluded]
+    arrays = np.broadcast_arrays(*[as_tensor(given[key]) for key in keys])
+    results = []
+    for index in np.ndindex(arrays[0].shape):
+        given.update((key, array[index]) for key, array in zip(keys, arrays))
+        results.append(self.pyfunc(*[given[k] for k in range(len(args))], **{k: given[k] for k in kwargs}))
+    several = bool(results) and isinstance(results[0], tuple)
+    outputs = [_assembled(list(part), arrays[0].shape) for part in (zip(*results) if several else [results])]
+    outputs = [output.astype(kind) for output, kind in zip(outputs, self.otypes)] if self.otypes else outputs
+    return tuple(outputs) if several else outputs[0]

@@ -1,0 +1,122 @@
+"""NumPy's less common element-wise functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..core.dispatch import implements
+from ..core.graph import Value
+from ..core.op import Elementwise, as_tensor, elementwise
+from .elementary import SIGMOID, _gap
+from .selection import SIDE
+from .totals import as_float
+
+for _ufunc, _factor in {np.deg2rad: math.pi / 180, np.rad2deg: 180 / math.pi}.items():
+    elementwise(_ufunc, lambda out, x, factor=_factor: factor, expand=lambda x, factor=_factor: x * factor)
+implements(np.radians)(lambda x: np.deg2rad(x))
+implements(np.degrees)(lambda x: np.rad2deg(x))
+
+elementwise(
+    np.logaddexp2,
+    lambda out, a, b: SIGMOID(math.log(2) * _gap(a, b)),
+    lambda out, a, b: SIGMOID(math.log(2) * _gap(b, a)),
+    expand=lambda a, b: np.maximum(a, b) + np.log1p(np.exp2(-np.abs(_gap(a, b)))) / math.log(2),
+)
+elementwise(np.fmod, lambda out, a, b: 1, lambda out, a, b: np.rint((out - a) / b))
+elementwise(np.copysign, lambda out, a, b: SIDE(a, 0) * np.copysign(1, b), None)
+elementwise(np.heaviside, None, lambda out, x, h: 1, selects=(None, lambda out, x, h: np.equal(x, 0)))
+elementwise(np.nextafter, lambda out, a, b: 1, None)
+elementwise(np.ldexp, lambda out, x, n: np.ldexp(np.ones((), out.dtype), n), None)
+elementwise(np.spacing, None)
+
+implements(np.fabs)(lambda x: np.abs(as_float(x)))
+implements(np.float_power)(lambda x, p: np.power(as_tensor(x).astype(np.result_type(as_tensor(x), float)), p))
+implements(np.divmod)(lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)))
+implements(np.modf)(lambda x: (np.fmod(as_float(x), 1), np.trunc(as_float(x))))
+implements(np.fmax)(lambda a, b: np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.maximum(a, b))))
+implements(np.fmin)(lambda a, b: np.where(np.isnan(a), b, np.where(np.isnan(b), a, np.minimum(a, b))))
+implements(np.isposinf)(lambda x: x == np.inf)
+implements(np.isneginf)(lambda x: x == -np.inf)
+implements(np.isreal)(lambda x: as_tensor(np.imag(x)) == 0)
+implements(np.iscomplex)(lambda x: as_tensor(np.imag(x)) != 0)
+
+
+@implements(np.frexp)
+def frexp(x: Value) -> tuple[Value, Value]:
+    exponent = EXPONENT(x)
+    return np.ldexp(x, -exponent), exponent
+
+
+@implements(np.angle)
+def angle(z: Value, deg: bool = False) -> Value:
+    z = as_float(z)
+    radians = np.arctan2(z.imag, z.real if z.dtype.kind == "c" else np.copysign(1, z))
+    return np.rad2deg(radians) if deg else radians
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Value, copy: bool = True, nan: Value = 0.0, posinf: Value = None, neginf: Value = None
+) -> Value:
+    x = as_tensor(x)
+    if x.dtype.kind == "c":
+        result = nan_to_num(x.real, True, nan, posinf, neginf) + 1j * nan_to_num(
+            x.imag, True, nan, posinf, neginf
+        )
+    elif x.dtype.kind == "f":
+        largest = np.finfo(x.dtype).max
+        high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+        result = np.where(np.isfinite(x), x, np.where(np.isnan(x), nan, np.where(np.signbit(x), low, high)))
+    else:
+        result = x
+    if copy or not x.shape:
+        return result.astype(x.dtype)
+    x[...] = result
+    return x
+
+
+@implements(np.real_if_close)
+def real_if_close(a: Value, tol: float = 100) -> Value:
+    if a.dtype.kind != "c":
+        return a
+    return a.real if np.all(np.abs(a.imag) < (tol * np.finfo(a.dtype).eps if tol > 1 else tol)) else a
+
+
+def _sinc(x: Value, order: int) -> Value:
+    """A derivative of sinc: by its series near 0, elsewhere by z f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾ for f = sin z / z."""
+    near = np.abs(x) < 0.5
+    z = math.pi * np.where(near, x, 0)
+    series: Value = 0
+    for k in reversed(range(order % 2, 26, 2)):
+        series = series * z * z + (-1) ** ((k + order) // 2) / (math.factorial(k) * (k + order + 1))
+    turn = math.pi * (x - 2 * np.rint(x.real / 2))  # exact, so that sin stays accurate for a large x
+    waves, far = (np.sin(turn), np.cos(turn)), 0
+    for n in range(order + 1):
+        far = ((-1) ** (n // 2) * waves[n % 2] - n * far) / (math.pi * np.where(near, 1, x))
+    return math.pi**order * np.where(near, series * z if order % 2 else series, far)
+
+
+def _i0(x: Value, order: int) -> Value:
+    """A derivative of I₀(x) = 2/π ∫ cosh(x cos t) dt over a quarter turn. The midpoint rule converges fast."""
+    wave = np.sinh if order % 2 else np.cosh
+    return sum(c**order / 96 * wave(c * x) for c in np.cos((np.arange(96) + 0.5) * math.pi / 192).tolist())
+
+
+def _family(function: Any, derivative: Any, **forms: Any) -> None:
+    """Declare `function` and, as one more op, all of its derivatives."""
+    name = function.__name__
+    higher: Elementwise = Elementwise(
+        f"{name}_derivative", derivative, lambda out, x, order: higher(x, order=order + 1), **forms
+    )
+    op = Elementwise(
+        name, lambda x: function(x)[()], lambda out, x: higher(x, order=1), formula=f"np.{name}({{0}})"
+    )
+    implements(function)(lambda x: op(as_float(x)))
+
+
+EXPONENT = Elementwise("exponent", lambda x: np.frexp(x)[1], None, formula="np.frexp({0})[1]")
+_family(np.sinc, _sinc, expand=_sinc)
+_family(np.i0, _i0)

@@ -1,0 +1,100 @@
+"""`np.polynomial`: power, Chebyshev, Legendre, Laguerre and Hermite series, lowest degree first.
+
+NumPy loads that package on first use, and this module follows it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial, polyutils
+
+from ..core.dispatch import implements
+from ..core.graph import Value
+from ..core.op import as_tensor
+from .polynomials import fit
+from .totals import as_float
+
+# A family of polynomials is its recurrence: P[n + 1] = (a x + b) P[n] - c P[n - 1], as n -> (a, b, c).
+Recurrence = Callable[[int], tuple[float, float, float]]
+
+
+def _register(module: Any, prefix: str, kind: Any, recurrence: Recurrence) -> None:
+    def theirs(name: str) -> Any:
+        return getattr(module, prefix + name)
+
+    def basis(x: Value, degree: int) -> list[Value]:
+        x = as_float(x)
+        terms = [np.ones_like(x)]
+        for n in range(degree):
+            a, b, c = recurrence(n)
+            term = (x if (a, b) == (1, 0) else a * x + b) * terms[n]
+            terms.append(term - c * terms[n - 1] if n and c else term)
+        return terms
+
+    @implements(theirs("val"))
+    def value(x: Value, c: Value, tensor: bool = True) -> Value:
+        x, c = as_float(x), np.atleast_1d(as_float(c))
+        c = c.reshape(c.shape + (1,) * x.ndim) if tensor and c.ndim > 1 else c
+        return sum(weight * term for weight, term in zip(c, basis(x, len(c) - 1)))
+
+    @implements(theirs("vander"))
+    def vander(x: Value, deg: int) -> Value:
+        return np.stack(basis(np.atleast_1d(as_tensor(x)), int(deg)), -1)
+
+    @implements(theirs("der"))
+    def derivative(c: Value, m: int = 1, scl: Value = 1) -> Value:
+        c = np.atleast_1d(as_float(c))  # the map is linear, so NumPy gives its matrix
+        return np.tensordot(theirs("der")(np.eye(len(c), dtype=c.dtype), m), c, 1) * scl**m
+
+    @implements(theirs("int"))
+    def integral(c: Value, m: int = 1, *, lbnd: Value = 0, scl: Value = 1) -> Value:
+        c = np.atleast_1d(as_float(c))
+        for _ in range(m):
+            c = np.tensordot(theirs("int")(np.eye(len(c) + 1, dtype=c.dtype))[:-1, :-1], c, 1) * scl
+            c[0] -= value(lbnd, c)
+        return c
+
+    implements(theirs("fit"))(lambda x, y, deg, rcond=None, *, w=None: fit(vander(x, deg), y, rcond, w))
+    implements(theirs("val2d"))(lambda x, y, c: value(y, value(x, c), tensor=False))
+    implements(theirs("grid2d"))(lambda x, y, c: value(y, value(x, c)))
+
+    @implements(kind)
+    class Series:
+        """What `Polynomial`, `Chebyshev` and the rest give when their coefficients are tensors."""
+
+        def __init__(self, coef: Value, domain: Any = None, window: Any = None) -> None:
+            self.coef = np.atleast_1d(as_float(coef))
+            self.domain = kind.domain if domain is None else domain
+            self.window = kind.window if window is None else window
+
+        def __call__(self, x: Value) -> Value:
+            offset, scale = polyutils.mapparms(self.domain, self.window)
+            return value(offset + scale * as_tensor(x), self.coef)
+
+        def deriv(self, m: int = 1) -> Series:
+            scale = polyutils.mapparms(self.domain, self.window)[1]
+            return Series(derivative(self.coef, m, scale), self.domain, self.window)
+
+        def integ(self, m: int = 1) -> Series:
+            scale = polyutils.mapparms(self.domain, self.window)[1]
+            return Series(integral(self.coef, m, scl=1 / scale), self.domain, self.window)
+
+    _SERIES[kind] = Series
+
+
+_SERIES: dict[type, Any] = {}
+_register(polynomial, "poly", polynomial.Polynomial, lambda n: (1, 0, 0))
+_register(chebyshev, "cheb", chebyshev.Chebyshev, lambda n: (2 if n else 1, 0, 1))
+_register(legendre, "leg", legendre.Legendre, lambda n: ((2 * n + 1) / (n + 1), 0, n / (n + 1)))
+_register(laguerre, "lag", laguerre.Laguerre, lambda n: (-1 / (n + 1), (2 * n + 1) / (n + 1), n / (n + 1)))
+_register(hermite, "herm", hermite.Hermite, lambda n: (2, 0, 2 * n))
+_register(hermite_e, "herme", hermite_e.HermiteE, lambda n: (1, 0, n))
+
+
+@implements(polynomial.Polynomial.__call__)
+def call(series: Any, x: Value) -> Value:
+    """A series with plain coefficients, such as a fitted one, at a tensor. All six share this method."""
+    return _SERIES[type(series)](series.coef, series.domain, series.window)(x)
