@@ -159,7 +159,7 @@ def call_in_blocks(
     largest = max(filter(is_unread, leaves), key=lambda array: math.prod(array.shape), default=None)
     with Trace() as root, np.errstate(all="ignore"):
         root.unread = unread = Unread(root, run or run_in_blocks)
-        root.alarms = []
+        root.alarms, root.borrow = [], _cannot_change
         rows = None if largest is None or not largest.shape else largest.shape[0]
         fresh = iter([_argument(leaf, rows, unread) for leaf in leaves])
         given = {key: unflatten(structure, fresh) for key, (_, structure) in nests.items()}
@@ -177,6 +177,11 @@ def call_in_blocks(
         warn(message, NonFiniteWarning)
     found = iter(values)
     return unflatten(structure, [np.array(next(found))[()] if isinstance(x, Tensor) else x for x in leaves])
+
+
+def _cannot_change(array: Any) -> bool:
+    """A broadcast number or a read-only file, neither of which may be copied at its full size."""
+    return not array.flags.writeable and (not any(array.strides) or is_unread(array.base))
 
 
 def _argument(leaf: Any, rows: int | None, unread: Unread) -> Any:

@@ -16,7 +16,7 @@ from ..rewrite.listing import ANY_LENGTH, Listing
 from ..rewrite.rows import Pass
 
 # A block, with all that is computed from it, takes an eighth of the whole, but stays within these limits.
-MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**27
+MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**26
 
 
 def is_dask(item: Any) -> bool:
@@ -83,18 +83,8 @@ def _row_bytes(block: Listing) -> int:
     return max(sum(math.prod(step.shape) // ANY_LENGTH * step.dtype.itemsize for step in made), 1)
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(64)
 def _program(block: Listing, rows: int) -> Any:
-    from ..core.graph import walk
+    from ..compiler import Program
 
-    inputs, outputs = block.graph(rows)
-
-    def program(*arrays):
-        known = dict(zip(inputs, arrays))
-        for n in walk(outputs):
-            if n not in known:
-                known[n] = n.value if n.value is not None else n.op.compute(*[known[x] for x in n.inputs], **n.settings)
-                assert np.shape(known[n]) == n.shape, (n, np.shape(known[n]))
-        return [known[n] for n in outputs]
-
-    return program
+    return Program(*block.graph(rows))

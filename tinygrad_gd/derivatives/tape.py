@@ -12,7 +12,7 @@ from ..capture.calls import Call, positions
 from ..capture.nests import flatten, unflatten
 from ..core.backprop import stabilised
 from ..core.graph import Node, Value, evaluate, walk
-from ..core.op import Flow, as_node, holds_tensor
+from ..core.op import Flow, as_node, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
 from ..core.trace import MAX_NODES, Trace, current
 from .blocks import call_in_blocks, holds_unread
@@ -71,6 +71,8 @@ class Tape:
         room, self.root.room = self.root.room, 10 * MAX_NODES
         if record:
             seeds = {node: (wrap(as_node(seed)), mask) for node, (seed, mask) in seeds.items()}
+        if self.root.unread:  # a plain mask would be spread over all the rows at once
+            seeds = {node: (seed, mask if mask is None else as_tensor(mask)) for node, (seed, mask) in seeds.items()}
         found = ties.pull(self.routes, seeds, wrap if record else evaluate, self.variables)
         self.root.room = room
         return found

@@ -142,4 +142,6 @@ def _copies(op: Op, state: Cell | View | None, node: Node) -> bool:
         return False
     if state.op is op and isinstance(state.parent, Cell):
         return False
+    if node.trace is not None and node.trace.root.place is not None:
+        return True  # a derivative rule writes to nothing, and listing positions takes as long as the data
     return not np.may_share_memory(state.positions.reshape(node.shape), state.positions)

@@ -18,7 +18,7 @@ from ..core.backprop import Piece
 from ..core.dispatch import implements
 from ..core.errors import BadIndexError
 from ..core.graph import Node, Shape, Value
-from ..core.op import Flow, Linear, Op, holds_tensor
+from ..core.op import Flow, Linear, Op, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
 from .cells import view
 from .shapes import spread
@@ -138,7 +138,8 @@ class Part(Piece):
             source = source.inputs[0]
         if not any(n in wanted for n in source.inputs):
             return gradient, None  # only moves lie between here and the parameters, so no mask is needed
-        mask = scatter([spread(np.True_, p.gradient.shape) if p.mask is None else p.mask for p in pieces])
+        true = as_tensor(np.True_) if node.trace and node.trace.root.unread else np.True_  # a tensor can wait
+        mask = scatter([spread(true, p.gradient.shape) if p.mask is None else p.mask for p in pieces])
         return gradient, None if type(mask) is np.ndarray and mask.all() else mask
 
 

@@ -37,7 +37,7 @@ class _Put(Linear):
         else:
             upstream = INDEX(upstream, *arrays, key=key)
             mask = None if mask is None else INDEX(mask, *arrays, key=key)
-            if not arrays:
+            if not arrays or [n.op.name for n in node.inputs[2:]] == ["selected"]:  # no entry is written twice
                 return upstream, mask
             turn = np.arange(math.prod(shape)).reshape(shape)  # of writes to one entry, the last one stays
             kept = INDEX(PUT(np.zeros(node.shape, int), turn, *arrays, key=key), *arrays, key=key) == turn
@@ -77,11 +77,12 @@ def setitem(x: Tensor, index: Any, value: Value) -> None:
     key, arrays = parse(index, state.shape)
     shape = layout(key, tuple(a.shape for a in arrays))[0]
     node = _conformed(value, shape, cell.dtype)
+    unread = cell.node.value is None and cell.node.trace and cell.node.trace.root.unread  # too long to list
     if isinstance(state, View) and not state.positions.flags.writeable:
         raise InputError("A broadcast array is read-only. Write to a copy of it.")
     if state is cell and key == tuple(map(range, state.shape)):
         cell.replace(node)
-    elif not holds_tensor(arrays) and math.prod(shape) * 8 <= max(math.prod(cell.shape), 128):
+    elif not (unread or holds_tensor(arrays)) and math.prod(shape) * 8 <= max(math.prod(cell.shape), 128):
         cell.write(np.asarray(INDEX(state.positions, *arrays, key=key)), node)
     elif state is cell:
         cell.replace(PUT(wrap(cell.read()), wrap(node), *arrays, key=key).node)

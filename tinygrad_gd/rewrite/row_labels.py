@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import Place, UnsupportedError
 from ..core.graph import Node
-from ..core.op import CONSTANT, INPUT, SMALL, as_node
+from ..core.op import INPUT, SMALL, as_node
 from ..core.tensor import wrap
 from ..ops.indexing import INDEX, SCATTER, pieces_of
 from ..ops.mutation import PUT
@@ -96,7 +96,7 @@ class Labels:
         if node.op is INPUT and node.settings.get("rows"):
             self.of[node] = Label(Cut(0, ()), node.shape[0])
             self.lengths.add(node.shape[0])
-        if node.op is CONSTANT and not node.shape:
+        if node.value is not None and not node.shape:
             return self._first.setdefault(repr(node.value), node)
         if node.value is not None or not node.inputs:
             return node
@@ -107,8 +107,8 @@ class Labels:
         return self._first[key]
 
     def _label(self, node: Node, inputs: tuple[Node, ...]) -> Node:
-        if inputs != node.inputs:
-            node = Node(node.op, inputs, node.settings, node.shape, node.dtype, None, node.trace, node.place)
+        trace = node.trace or next((x.trace for x in inputs if x.trace), None)  # steps in a trace can wait
+        node = Node(node.op, inputs, node.settings, node.shape, node.dtype, None, trace, node.place)
         if all(self.axis(source) is None for source in inputs):
             self._label_long_total(node)
         elif 0 in node.shape:

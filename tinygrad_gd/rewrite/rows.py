@@ -10,6 +10,7 @@ takes one pass for the inner mean, one for the outer, and leaves the root to the
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -26,10 +27,8 @@ from ..ops.mutation import PUT
 from ..ops.shapes import BROADCAST
 from .listing import ANY_LENGTH, OWN_ROW, Listing, Step, reached, step_of
 from .row_axes import COMBINE, SELECTED, cuts, name_of
-from .row_labels import Label, Labels, Space, coupled, fits, length_of, selection_in
-
-
-def simplify(outputs): return outputs
+from .row_labels import CoupledRowsError, Label, Labels, Space, coupled, fits, length_of, selection_in
+from .simplify import simplify
 
 
 class Pass(NamedTuple):
@@ -126,8 +125,9 @@ class Plan(NamedTuple):
 def _plan(listing: Listing) -> Plan:
     inputs, outputs = listing.graph()
     labels = Labels()
-    labels.lower(outputs)  # any refusal speaks of the graph as it was typed
-    outputs = labels.lower(simplify(outputs))
+    outputs = labels.lower(outputs)  # first as it was typed, so that a refusal names the user's own op
+    with contextlib.suppress(CoupledRowsError):  # a rewrite may spell out a short axis entry by entry
+        outputs = labels.lower(simplify(outputs))
     # A total is computed in the first pass after those of all the totals that it depends on.
     earlier, groups = dict[Node, int](), dict[tuple[int, int], list[Node]]()
     for node in walk(outputs):
