@@ -6,11 +6,13 @@ import types as _types
 import typing as _typing
 
 from . import ops as _ops  # noqa: F401  (registers what NumPy's functions mean)
+from . import optim
 from . import rewrite as _rewrite  # noqa: F401  (registers the stabilising rewrites)
 from .capture.custom import custom_op
 from .core.errors import Error, NonFiniteWarning
 from .core.tensor import Tensor
 from .derivatives import grad, hessian, hvp, jacobian, jit, jvp, stop_gradient, value_and_grad, vjp
+from .optim import minimize
 
 __all__ = [
     "Error",
@@ -24,6 +26,8 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "minimize",
+    "optim",
     "stop_gradient",
     "value_and_grad",
     "vjp",

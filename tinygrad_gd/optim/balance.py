@@ -1,0 +1,81 @@
+"""Does J mean the same on a batch as on all the data? Not if its terms grow differently with the rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..capture.calls import call
+from ..capture.reach import Snapshot
+from ..core.errors import InputError, line_of
+from ..core.graph import evaluate
+from ..core.op import as_node
+from ..derivatives.tape import Tape
+from .batches import Batch
+from .layout import Vector
+from .objective import Objective
+from .terms import terms
+from .tracing import quietly
+
+REPEATS = 16
+
+
+def growths(objective: Objective, theta: Vector) -> dict[Any, float]:
+    """For each added term of J, by its place: how much its gradient grows when a batch is repeated."""
+    random, region = np.random.default_rng(0), objective.region
+    rows = random.choice(objective.rows.count, min(objective.rows.count, 16), replace=False)
+    shift = random.uniform(0.5, 1, len(theta)) * np.where(theta == 0, 1, theta)
+    for size in 1e-2, -1e-2, 1e-6, 0:  # at θ = 0 a penalty has no gradient to compare
+        nearby = region.clip(theta + size * shift).astype(theta.dtype)
+        try:
+            once = _pulls(objective, nearby, objective.rows.take(rows))
+        except (ArithmeticError, np.linalg.LinAlgError):
+            continue
+        if once and np.isfinite(list(once.values())).all() and (size < 0 or all(once.values())):
+            repeated = _pulls(objective, nearby, objective.rows.take(np.tile(rows, REPEATS)))
+            if region.l1 is not None:
+                once["l1"] = repeated["l1"] = 1.0
+            return {key: repeated[key] / once[key] for key in once if once[key] and repeated.get(key)}
+    return {}
+
+
+def _pulls(objective: Objective, theta: Vector, batch: Batch) -> dict[Any, float]:
+    """The length of each term's gradient. The terms that one line makes in a loop count as one."""
+    with quietly():
+        made = call(objective.function, (theta, batch), {}, 0)
+        groups: dict[Any, list[Any]] = {}
+        for weight, node in terms(as_node(made.result), made.variables[0]):
+            groups.setdefault(node.place, []).append((evaluate(as_node(weight)), node))
+        lengths = {}
+        for place, group in groups.items():
+            tape = Tape(made, [node for _, node in group])
+            seeds = {
+                node: (np.full(node.shape, weight, node.dtype)[()], None)
+                for (weight, _), node in zip(group, tape.outputs)
+            }
+            lengths[place] = float(np.linalg.norm(tape.pull(seeds, False)[0]))
+        return lengths
+
+
+def check_balance(objective: Objective, theta: Vector) -> None:
+    snapshot = Snapshot(objective.function)
+    found = growths(objective, theta)
+    if len(found) < 2:
+        return
+    slow, fast = min(found, key=found.__getitem__), max(found, key=found.__getitem__)
+    if found[fast] > 2 * found[slow] and (found[fast] > 7 * found[slow] or not snapshot.drew_random()):
+        names = ["the l1= penalty" if key == "l1" else _describe(key) for key in (fast, slow)]
+        raise InputError(
+            "On batches this cost would have another minimum, because the balance of its terms changes with the "
+            f"number of rows: with {REPEATS} times the rows, the gradient of {names[0]} grows {found[fast]:.2g} "
+            f"times, and that of {names[1]} {found[slow]:.2g} times. Write it as a mean over the rows plus a "
+            "penalty that doesn't use the batch's length: np.mean(loss) + lam / m * penalty, where m is the "
+            "number of rows in all the data. To run it as it is, pass check_batches=False.",
+            next(key for key in (slow, fast) if key != "l1"),
+        )
+
+
+def _describe(place: Any) -> str:
+    line = line_of(place)
+    return f"a term on line {line.number}" if line else "a term"

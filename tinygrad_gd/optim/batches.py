@@ -1,0 +1,110 @@
+"""The data, and where batches come from. A batch depends only on the seed and the number of its step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..capture.nests import flatten, is_array, unflatten
+from ..core.errors import InputError, KindError
+from .checks import count
+from .layout import Vector
+
+Batch = tuple[Any, ...]  # the arguments that J takes after θ
+BLOCK = 2**14  # about this many row numbers are drawn at a time
+
+
+class Rows:
+    """Arrays that share their first axis. `whole` holds them as J's arguments."""
+
+    def __init__(self, data: Any, what: str = "data") -> None:
+        several = type(data) is tuple or (type(data) is list and not is_array(data))
+        arguments = () if data is None else tuple(data) if several else (data,)
+        parts = [flatten(argument, lambda item: True) for argument in arguments]
+        self.structure = tuple, None, tuple(structure for _, structure in parts)
+        self.columns = [_as_column(leaf, what) for leaves, _ in parts for leaf in leaves]
+        self.whole: Batch = unflatten(self.structure, self.columns)
+        lengths = [column.shape[0] for column in self.columns]
+        if len(set(lengths)) > 1:
+            raise InputError(
+                f"The arrays in {what}= have unequal lengths, {lengths}. Each needs one entry for each row, "
+                "along its first axis. Pass anything else through args=."
+            )
+        if 0 in lengths:
+            raise InputError(f"{what}= has no rows. Check how it was loaded or filtered.")
+        self.count: int = lengths[0] if lengths else 0
+        self.plain = all(
+            isinstance(column, np.ndarray) for column in self.columns
+        )  # native code can read them
+
+    def take(self, rows: Any) -> Batch:
+        batch: Batch = unflatten(self.structure, [getattr(c, "iloc", c)[rows] for c in self.columns])
+        return batch
+
+    def first_gap(self) -> str | None:
+        """Where the data first holds NaN or infinity."""
+        for k, column in enumerate(self.columns):
+            values = np.asarray(column.select_dtypes("number") if hasattr(column, "columns") else column)
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                return f"row {np.argwhere(~np.isfinite(values))[0, 0]} of data array {k}"
+        return None
+
+
+def _as_column(leaf: Any, what: str) -> Any:
+    if isinstance(leaf, list | tuple | range):
+        try:
+            leaf = np.asarray(leaf)
+        except ValueError:
+            raise InputError(f"A list in {what}= has rows of unequal length. Pad them.") from None
+    if not getattr(leaf, "shape", None):
+        raise KindError(
+            f"{what}= takes arrays with one entry for each row, not {leaf!r:.40}. Pass it through args=."
+        )
+    return leaf.tocsr() if hasattr(leaf, "tocsr") else leaf
+
+
+class Sampler:
+    """Says which rows each step uses. With no `size`, every step uses them all."""
+
+    def __init__(self, rows: int, size: int | None, sampling: str, seed: Any) -> None:
+        if sampling not in ("shuffle", "replace", "ordered"):
+            raise InputError(f"sampling={sampling!r} is unknown. Use 'shuffle', 'replace' or 'ordered'.")
+        if size is not None:
+            size = count("batch_size", size)
+            if not rows:
+                raise InputError("batch_size= needs rows to draw from. Pass the arrays as data=(x, y).")
+        if isinstance(seed, np.random.Generator) or (seed is None and size is not None):
+            seed = np.random.default_rng(seed).integers(2**63)
+        self.rows, self.sampling, self.seed = rows, sampling, None if seed is None else count("seed", seed, 0)
+        self.full = size is None or (size >= rows and sampling != "replace")
+        self.size = rows if size is None or self.full else size
+        self.per_epoch = 1 if self.full else -(-rows // self.size)
+        self._width = self.per_epoch * self.size if sampling == "replace" else rows  # rows in an epoch
+        self._block: tuple[int, Any] = -1, None
+
+    def seen(self, steps: Any) -> Any:
+        """How many rows the first `steps` steps use."""
+        return steps // self.per_epoch * self._width + steps % self.per_epoch * self.size
+
+    def batches(self, step: int, most: int = 1) -> Vector:
+        """Row numbers for `step` and up to `most` - 1 more steps with batches of its size, one step a line."""
+        epochs = max(1, BLOCK // self._width)
+        block, within = divmod(step, epochs * self.per_epoch)
+        if self._block[0] != block:
+            self._block = block, self._draw(block, epochs)
+        start, order = self.seen(within), self._block[1]
+        left = len(order) - start if self._width % self.size == 0 else self._width - start % self._width
+        size = min(self.size, left)
+        rows: Vector = order[start : start + min(most, left // size) * size].reshape(-1, size)
+        return rows
+
+    def _draw(self, block: int, epochs: int) -> Vector:
+        if self.sampling == "replace":
+            return np.random.default_rng([self.seed or 0, block]).integers(
+                self.rows, size=epochs * self._width
+            )
+        order = np.tile(np.arange(self.rows), (epochs, 1))
+        if self.sampling == "shuffle":
+            np.random.default_rng([self.seed or 0, block]).permuted(order, axis=1, out=order)
+        return order.ravel()

@@ -1,0 +1,79 @@
+"""The Hessian as directions and their curvatures, scaled so that the units of θ don't matter."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .layout import Vector
+from .objective import Objective, Point
+
+DENSE = 200  # with more parameters than this, the Hessian is only ever multiplied by vectors
+KRYLOV = 40
+
+
+class Spectrum(NamedTuple):
+    """Hessian ≈ D V diag(values) Vᵀ D on the free parameters, with D = diag(scale). Values ascend."""
+
+    values: Vector
+    vectors: Vector  # V, with zeros for parameters that are held
+    scale: Vector
+    diagonal: Vector  # the size of the Hessian's own diagonal, which may hold zeros
+
+
+def scale_of(diagonal: Vector) -> Vector:
+    """√diagonal, with a typical value where it says nothing."""
+    scale = np.sqrt(np.abs(diagonal))
+    useful = scale > 1e-150
+    return (
+        scale if useful.all() else np.where(useful, scale, np.median(scale[useful]) if useful.any() else 1.0)
+    )
+
+
+def decompose(matrix: Vector, scale: Vector, free: Vector) -> tuple[Vector, Vector]:
+    values, inner = np.linalg.eigh(np.nan_to_num(matrix / scale / scale[:, None])[free][:, free])
+    vectors = np.zeros((len(free), len(values)))
+    vectors[free] = inner
+    return values, vectors
+
+
+def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectrum:
+    """All directions for a few parameters; for many, the ones that the gradient and the extremes need."""
+    slope, free, _, _ = objective.face(point)
+    if len(free) <= DENSE:
+        hessian = objective.hessian(point)
+        diagonal = np.abs(np.diag(hessian))
+        scale = scale_of(diagonal) if scaled else np.ones(len(free))
+        return Spectrum(*decompose(hessian, scale, free), scale, diagonal)
+    diagonal = estimate_diagonal(objective, point) if scaled else np.ones(len(free))
+    scale = scale_of(diagonal)
+    # Lanczos's method, from the gradient and from a random vector, which finds what the gradient is blind to.
+    basis, images = np.zeros((KRYLOV, len(free))), np.zeros((KRYLOV, len(free)))
+    waiting, k = [slope / scale, np.random.default_rng(0).normal(size=len(free)) * free], 0
+    while waiting and k < KRYLOV:
+        vector = waiting.pop(0)
+        length = np.linalg.norm(vector)
+        for _ in range(2):
+            vector = vector - basis[:k].T @ (basis[:k] @ vector)
+        if np.linalg.norm(vector) > 1e-8 * length:
+            basis[k] = vector / np.linalg.norm(vector)
+            images[k] = objective.hessian_times(point, basis[k] / scale) / scale * free
+            waiting.append(images[k])
+            k += 1
+    values, inner = np.linalg.eigh(basis[:k] @ images[:k].T)
+    return Spectrum(values, basis[:k].T @ inner, scale, diagonal)
+
+
+def estimate_diagonal(objective: Objective, point: Point) -> Vector:
+    """d such that the rows of H / √(d dᵀ) have about unit length, from a few products with random signs."""
+    random, diagonal = np.random.default_rng(0), np.ones(len(point.theta))
+    for _ in range(6):
+        scale = scale_of(diagonal)
+        signs = random.choice([-1.0, 1.0], (3, len(scale)))
+        products = [objective.hessian_times(point, row / scale) / scale for row in signs]
+        lengths = np.sqrt(np.mean(np.square(products), axis=0))
+        diagonal = scale**2 * lengths
+        if np.all((lengths == 0) | (np.abs(np.log(lengths + 1e-300)) < 1)):
+            break
+    return diagonal

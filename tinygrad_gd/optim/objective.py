@@ -1,0 +1,167 @@
+"""The cost on all the data, with its gradient and curvature at any θ. Optimizers ask for nothing else."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..capture.reach import Snapshot
+from ..core.errors import Error, LimitError, UnsupportedError
+from . import tracing
+from .batches import Batch, Rows
+from .constraints import Face, Region
+from .layout import Vector
+from .tracing import FlatCost, Survey
+
+COMPILE_EFFORT = 50_000  # what it takes to compile, in the units of `Survey.effort`
+
+
+class Point(NamedTuple):
+    theta: Vector
+    cost: float  # with the l1 penalty
+    gradient: Vector  # of J alone
+
+    @property
+    def finite(self) -> bool:
+        return math.isfinite(self.cost) and bool(np.isfinite(self.gradient).all())
+
+
+class Objective:
+    """J on rows that are in memory. Each function of it is compiled once NumPy has spent enough on it."""
+
+    def __init__(
+        self, cost: FlatCost, rows: Rows, region: Region, by_hand: Any, compile: bool | None
+    ) -> None:
+        self.function, self.rows, self.region, self.by_hand = cost, rows, region, by_hand
+        self.layout, self.compile = cost.layout, False if by_hand else compile
+        self.survey = Survey(0, 0, False, False, float(np.finfo(cost.layout.dtype).eps))
+        self.compiled = self.surveyed = False
+        self._spent: dict[Any, float] = {}
+        self._jitted: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_jitted": {}}
+
+    def on(self, batch: Batch) -> Objective:
+        """The same cost, with `batch` as all its data."""
+        return Objective(self.function, Rows(batch), self.region, self.by_hand, False)
+
+    def noise(self, cost: float) -> float:
+        """Differences in cost below this may be rounding."""
+        return 16 * self.survey.eps * abs(cost)
+
+    def face(self, point: Point) -> Face:
+        return self.region.face(point.theta, point.gradient)
+
+    def value_and_gradient(self, theta: Vector, batch: Batch) -> tuple[Any, Vector]:
+        """Of J alone, on any batch."""
+        if self.by_hand:
+            with np.errstate(all="ignore"):
+                gradient = self.by_hand(*self.function.arguments(theta, batch))
+                return self.function(theta, batch), self.layout.flat(gradient, "The result of grad=")
+        if self.surveyed:
+            return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
+        notes: list[Survey] = []
+        value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
+        self.survey, self.surveyed = notes[0], notes[0].nodes > 0
+        return value, gradient
+
+    def point(self, theta: Vector, batch: Batch | None = None) -> Point:
+        value, gradient = self.value_and_gradient(
+            self._cast(theta), self.rows.whole if batch is None else batch
+        )
+        return Point(theta, float(value + self.region.penalty(theta)), np.asarray(gradient, float))
+
+    def cost(self, theta: Vector, batch: Batch | None = None) -> float:
+        if not self.by_hand and (self.survey.rewritten or not self.surveyed):
+            return self.point(theta, batch).cost
+        with np.errstate(all="ignore"):
+            value = self.function(self._cast(theta), self.rows.whole if batch is None else batch)
+        return float(value + self.region.penalty(theta))
+
+    def trial(self, theta: Vector, batch: Batch | None = None) -> Point:
+        """Like `point`, for a θ that we chose: where J fails or has no gradient, the cost is infinite."""
+        point = _tried(functools.partial(self.point, batch=batch), theta)
+        return point if point and point.finite else Point(theta, math.inf, np.zeros(len(theta)))
+
+    def trial_cost(self, theta: Vector) -> float:
+        cost = _tried(self.cost, theta)
+        return math.inf if cost is None or math.isnan(cost) else float(cost)
+
+    def hessian(self, point: Point) -> Vector:
+        matrix = self._exact(tracing.hessian, 2 * len(point.theta), point)
+        if matrix is None:
+            matrix = np.array([self._difference(point, unit) for unit in np.eye(len(point.theta))])
+        return (matrix + matrix.T) / 2
+
+    def hessian_times(self, point: Point, vector: Vector) -> Vector:
+        product = self._exact(tracing.hessian_times, 3, point, self._cast(vector))
+        return self._difference(point, vector) if product is None else product
+
+    def residuals(self, point: Point) -> Any:
+        """What `tracing.residuals` gives, or None if the cost is not seen to be a sum of squares."""
+        if self.by_hand:
+            return None
+        try:
+            return self._call(tracing.residuals, len(point.theta), self._cast(point.theta), self.rows.whole)
+        except (UnsupportedError, LimitError):
+            return None
+
+    def _exact(self, derivative: Any, passes: int, point: Point, *more: Vector) -> Vector | None:
+        if self.by_hand:
+            return None
+        try:
+            result = self._call(derivative, passes, self._cast(point.theta), *more, self.rows.whole)
+        except UnsupportedError:  # an op has a first derivative and no second
+            return None
+        return np.asarray(result, float) if np.isfinite(result).all() else None
+
+    def _difference(self, point: Point, vector: Vector) -> Vector:
+        """The Hessian times `vector`, from gradients on either side, or on one side at a bound or a wall."""
+        size = np.where(point.theta == 0, 1e-2, np.abs(point.theta))
+        h = self.survey.eps ** (1 / 3) / max(np.max(np.abs(vector) / size), 1e-300)
+        ends = []
+        for t in h, -h:
+            theta = point.theta + t * vector
+            end = self.trial(theta) if np.array_equal(self.region.clip(theta), theta) else None
+            ends.append((t, end.gradient) if end and end.finite else (0.0, point.gradient))
+        (a, ahead), (b, behind) = ends
+        return np.asarray((ahead - behind) / ((a - b) or 1))
+
+    def _cast(self, theta: Vector) -> Vector:
+        return theta.astype(self.layout.dtype, copy=False)
+
+    def _call(self, derivative: Callable[..., Any], passes: int, *args: Any) -> Any:
+        """Rent or buy: stay with NumPy until it has cost as much as compiling would."""
+        if jitted := self._jitted.get(derivative):
+            result = jitted(*args)
+            self.compiled |= jitted.compiled
+            return result
+        effort = passes * self.survey.effort
+        spent = self._spent[derivative] = self._spent.get(derivative, 0) + effort
+        pays = spent > COMPILE_EFFORT * math.sqrt(passes) + 6 * effort
+        wanted = (pays and self.compile is None) or (self.compile and (pays or passes == 1))
+        if not wanted or derivative in self._jitted or not self.rows.plain:
+            return derivative(self.function, *args)
+        snapshot = Snapshot(self.function)
+        result = derivative(self.function, *args)
+        pure = not (snapshot.changed() or snapshot.drew_random())
+        self._jitted[derivative] = _jit(functools.partial(derivative, self.function)) if pure else None
+        return result
+
+
+def _jit(function: Any) -> Any:
+    return None
+
+
+def _tried(evaluate: Callable[[Vector], Any], theta: Vector) -> Any:
+    try:
+        return evaluate(theta) if np.isfinite(theta).all() else None
+    except (ArithmeticError, ValueError) as error:  # math.log(-1), a singular matrix and the like
+        if isinstance(error, Error):
+            raise
+        return None

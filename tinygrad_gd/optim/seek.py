@@ -1,0 +1,61 @@
+"""The loop for searches: step until no step helps, judge the point, and go on if that shows a way down."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .default import Default
+from .objective import Point
+from .run import Position, Run, is_check
+from .verdict import runs_away
+
+
+def seek(run: Run) -> None:
+    objective, course = run.objective, run.course
+    step, theta, state = course.at
+    point = objective.point(np.asarray(theta, float))
+    if not point.finite:
+        raise run.refuse_start(point)
+    course.at = Position(step, point.theta, state or course.optimizer.init(objective, point))
+    run.point, found = point, None
+    while run.going:
+        step = course.at.step
+        course.recorder.add(step, point.cost, point.theta)
+        if found is None:
+            point, found = _advance(run, point)
+        if found is not None and not run.exact:
+            break
+        course.at, run.point = Position(step + 1, point.theta, course.at.state), point
+        course.peak = np.maximum(course.peak, np.abs(point.theta))
+        if found is None and (is_check(step + 1) or abs(point.cost) > 1e150):
+            found = "unbounded" if runs_away(objective, point, course.earlier) else None
+            course.earlier = point.theta
+        if run.watch():  # a callback may have changed the cost
+            run.point = fresh = objective.point(point.theta)
+            point, found = (
+                fresh,
+                found if abs(fresh.cost - point.cost) <= objective.noise(point.cost) else None,
+            )
+        run.tick(objective.survey.effort * 4)
+    run.status = run.status or found
+
+
+def _advance(run: Run, point: Point) -> tuple[Point, str | None]:
+    """The next point, or this one and the reason why there is no next."""
+    objective, course, method = run.objective, run.course, run.course.optimizer
+    while True:
+        if new := method.advance(objective, point, course.at.state):
+            return new, None
+        status, lower = run.examine(point, stuck=True)
+        if status == "unfinished" and isinstance(method, Default):
+            if method.hand_over(objective, point, course.at.state):
+                continue
+        if lower is not None and (new := objective.trial(lower)).cost < point.cost:
+            if status != "unfinished":
+                course.note = f" On the way it left a {status}, at step {course.at.step}."
+            course.at = course.at._replace(state=method.init(objective, new))
+            return new, None
+        if status == "unfinished":
+            steep = not point.cost > -1e100 or runs_away(objective, point, course.start)
+            status = "unbounded" if steep else "stalled"
+        return point, status

@@ -1,0 +1,156 @@
+"""What `minimize` does when it is given batches and no optimizer: it picks a rate, and decays it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.graph import Value
+from .curvature import decompose, scale_of
+from .descent import apply
+from .layout import Vector
+from .objective import Objective
+from .rules import Adam, Rule
+from .run import Run
+
+SAMPLE = 4096  # rows on which rates are compared and curvature is measured
+PILOT = 30  # steps that each rate is tried for
+
+
+@dataclass
+class Whitened(Rule):
+    """θ ← θ − rate / (1 + rate · t / 4) · H⁻¹ g. With H⁻¹ every direction is alike, and 1/t is the best decay."""
+
+    def update(self, theta: Value, gradient: Value, state: Any, step: Value) -> tuple[Value, Any]:
+        return theta - self._decayed(state, step) * (state["inverse"] @ gradient), state
+
+    def gain(self, state: Any, step: Value) -> Value:
+        return self._decayed(state, step) * state["diagonal"]
+
+    def _decayed(self, state: Any, step: Value) -> Value:
+        return state["rate"] / (1 + state["rate"] * step / 4)
+
+
+@dataclass
+class Paced(Rule):
+    """Adam in units of each parameter's scale, at rate / √(1 + t / 500)."""
+
+    def update(self, theta: Value, gradient: Value, state: Any, step: Value) -> tuple[Value, Any]:
+        move, moments = Adam(1.0, eps=1e-100).update(0 * theta, gradient, state["moments"], step)
+        return theta + self._decayed(state, step) * move, {**state, "moments": moments}
+
+    def gain(self, state: Any, step: Value) -> Value:
+        return self._decayed(state, step) * Adam(1.0, eps=1e-100).gain(state["moments"], step)
+
+    def _decayed(self, state: Any, step: Value) -> Value:
+        return state["rate"] * state["units"] / np.sqrt(1 + step / 500)
+
+
+@dataclass
+class Automatic(Rule):
+    """The better of `Whitened` and `Paced` in short trials. Whenever the full cost rises, the rate is cut."""
+
+    rule: Rule
+    label = "the default method"
+
+    def update(self, theta: Value, gradient: Value, state: Any, step: Value) -> tuple[Value, Any]:
+        return self.rule.update(theta, gradient, state, step)
+
+    def gain(self, state: Any, step: Value) -> Value:
+        return self.rule.gain(state, step)
+
+    def review(self, run: Run) -> None:
+        objective, course = run.objective, run.course
+        (step, theta, state), (best, lowest) = course.at, course.fallback
+        sample = _sample(objective, run.course.sampler.size)
+        cost = math.inf if run.status else objective.cost(theta, sample)
+        if not cost <= lowest + 0.1 * abs(lowest):  # worse than noise would explain: go back
+            theta, state = best, {**state, "rate": state["rate"] / 4}
+            if "moments" in state:
+                state["moments"] = Adam().init(np.asarray(theta, float))
+            run.status = run.status if state["rate"] < 1e-30 else None
+        elif cost < lowest:
+            course.fallback = theta, cost
+            if "inverse" in state:
+                state = {**state, **_whitening(objective, theta, sample, course.sampler.size)}
+        elif "moments" in state:
+            state = {**state, "rate": state["rate"] / 2}
+        course.at = course.at._replace(theta=theta, state=state)
+
+
+def choose(run: Run) -> None:
+    """Set the run's optimizer and its first state."""
+    objective, course = run.objective, run.course
+    theta, size = course.at.theta, course.sampler.size
+    sample = _sample(objective, size)
+    point = objective.point(theta, sample)
+    if not point.finite:
+        raise run.refuse_start(point)
+    trials: list[tuple[Rule, dict[str, Any]]] = []
+    units = np.full(len(theta), np.sqrt(np.mean(theta**2.0)) or 1.0)
+    if len(theta) <= 100:
+        whitening = _whitening(objective, theta, sample, size)
+        first = min(1.0, size / len(theta))
+        trials += [(Whitened(), {"rate": first / k, **whitening}) for k in (2, 10)]
+        if whitening["diagonal"].all():
+            natural = np.sqrt(
+                whitening["diagonal"] * abs(objective.cost(theta, objective.rows.take(np.arange(size))))
+            )
+            trials.append((Paced(), {"rate": 0.03, "units": natural, "moments": Adam().init(units)}))
+    results = [_pilot(run, *trial, sample) for trial in trials]
+    for sign in 1, -1:  # go down or up by factors of 5, for as long as that helps
+        last = results[-1] if sign < 0 else math.inf
+        for k in range(sign < 0, 12):
+            trials.append(
+                (Paced(), {"rate": 0.05 * 0.2 ** (sign * k), "units": units, "moments": Adam().init(units)})
+            )
+            results.append(_pilot(run, *trials[-1], sample))
+            if results[-1] >= last and (last < point.cost or sign < 0):
+                break
+            last = results[-1]
+        if min(results[:2]) <= min(results) and isinstance(trials[0][0], Whitened):
+            break
+    rule, state = trials[int(np.argmin(results))]
+    course.optimizer, course.fallback = Automatic(rule), (theta, point.cost)
+    course.at = course.at._replace(state=state)
+
+
+def _sample(objective: Objective, size: int) -> Any:
+    rows, wanted = objective.rows, max(SAMPLE, size)
+    return (
+        rows.whole
+        if rows.count <= wanted
+        else rows.take(np.random.default_rng(0).choice(rows.count, wanted, False))
+    )
+
+
+def _whitening(objective: Objective, theta: Vector, sample: Any, size: int) -> dict[str, Vector]:
+    """The inverse of a batch's typical Hessian. With bounds or l1, which act on each parameter, its diagonal."""
+    small = objective.on(sample)
+    point = small.point(theta)
+    hessian, rows = small.hessian(point), np.arange(min(size, small.rows.count))
+    once, twice = (small.point(theta, small.rows.take(np.tile(rows, k))).gradient for k in (1, 2))
+    if np.linalg.norm(twice) > 1.5 * np.linalg.norm(once):  # a sum, not a mean
+        hessian = hessian * size / small.rows.count
+    scale = scale_of(np.diag(hessian))
+    values, vectors = decompose(hessian, scale, np.ones(len(theta), bool))
+    largest = np.max(np.abs(values))
+    if not largest > 0:
+        return {"inverse": 0 * hessian, "diagonal": 0 * scale}
+    diagonal, floor = 1 / (largest * scale**2), max(1e-10 * largest, -3 * values[0])
+    inverse = (vectors / np.maximum(np.abs(values), floor)) @ vectors.T / np.outer(scale, scale)
+    separate = objective.region.bounded or objective.region.l1 is not None
+    return {"inverse": np.diag(diagonal) if separate else inverse, "diagonal": diagonal}
+
+
+def _pilot(run: Run, rule: Rule, state: Any, sample: Any) -> float:
+    objective, sampler, theta = run.objective, run.course.sampler, run.course.at.theta
+    for rows in np.random.default_rng(0).integers(sampler.rows, size=(PILOT, sampler.size)):
+        point = objective.trial(theta, objective.rows.take(rows))
+        if not point.finite:
+            return math.inf
+        theta, state = apply(rule, objective.region, theta, point.gradient, state, 0)
+    return objective.trial(theta, sample).cost

@@ -1,0 +1,169 @@
+"""The user's J as a function of one flat vector, and its derivatives. All here can be traced and compiled.
+
+Nothing here warns of NaN: a search tries bad points on purpose, and a run explains its own failure.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..capture.calls import Argnums, as_cost, call, positions, run
+from ..core.errors import KindError
+from ..core.graph import Node, Value, evaluate
+from ..core.op import as_node
+from ..core.tensor import Tensor, wrap
+from ..core.trace import Trace, current
+from ..derivatives import grad
+from ..derivatives.jacobians import Jacobian, Jvp
+from ..derivatives.tape import Tape
+from .batches import Batch
+from .layout import Layout
+from .terms import squares
+
+KINKS = {
+    "absolute",
+    "fabs",
+    "maximum",
+    "minimum",
+    "fmax",
+    "fmin",
+    "where",
+    "max",
+    "min",
+    "sort",
+    "index_sorted",
+}
+
+
+class FlatCost:
+    """`J(theta, *data, *args)`, with θ wherever `argnums` puts it."""
+
+    def __init__(
+        self, function: Any, theta: Any, columns: int, args: Sequence[Any], argnums: Argnums
+    ) -> None:
+        if not callable(function):
+            raise KindError(f"The cost must be a function, not {function!r:.40}. Pass J, not J(theta).")
+        self.function, self.args, self.several = function, tuple(args), not isinstance(argnums, int)
+        wanted = 1 if isinstance(argnums, int) else len(argnums)
+        self.positions = positions(argnums, wanted + columns + len(args))
+        if self.several:
+            if not isinstance(theta, tuple | list) or len(theta) != wanted:
+                raise KindError(f"With argnums={argnums}, give a tuple of {wanted} starting values.")
+            theta = _Arguments(theta)
+        names = [_argument_name(function, k) for k in self.positions]
+        self.layout = Layout(theta, names if self.several else names[0])
+        if self.several:
+            self.layout.structure = tuple, *self.layout.structure[1:]
+        self.start = self.layout.flat(theta)
+
+    def arguments(self, flat: Value, batch: Batch) -> list[Any]:
+        arguments, theta = [*batch, *self.args], self.layout.nest(flat)
+        for k, part in sorted(zip(self.positions, theta if self.several else [theta]), key=lambda p: p[0]):
+            arguments.insert(k, part)
+        return arguments
+
+    def __call__(self, flat: Value, batch: Batch) -> Value:
+        trace = current.get()
+        if trace is None:
+            result = self.function(*self.arguments(flat, batch))
+            return result if isinstance(result, float) else evaluate(as_cost(result, self.function))
+        return wrap(
+            as_cost(run(self.function, lambda: self.arguments(flat, batch), {}, trace), self.function)
+        )
+
+
+class _Arguments(tuple[Any, ...]):
+    """A tuple that is never taken for one array, even if it holds only numbers."""
+
+
+def _argument_name(function: Any, position: int) -> str:
+    try:
+        parameter = list(inspect.signature(function).parameters.values())[position]
+    except (ValueError, TypeError, IndexError):
+        return "theta"
+    return "theta" if parameter.kind > parameter.POSITIONAL_OR_KEYWORD else parameter.name
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[bool]:
+    """A trace whose alarms nobody reads. Gives true if it is part of a graph that is being recorded."""
+    outer = current.get()
+    with contextlib.nullcontext(outer.root) if outer else Trace() as root, np.errstate(all="ignore"):
+        alarms, root.alarms = root.alarms, []
+        try:
+            yield outer is not None
+        finally:
+            root.alarms = alarms
+
+
+class Survey(NamedTuple):
+    """What one look at the graph shows."""
+
+    nodes: int
+    entries: int  # that its nodes read and write
+    kinked: bool
+    rewritten: bool  # it was made stable, so J on plain arrays may give another value
+    eps: float
+
+    @property
+    def effort(self) -> float:
+        """The work of a gradient in NumPy, in units of about a microsecond."""
+        return 40 + 12 * self.nodes + self.entries / 400
+
+
+def value_and_gradient(cost: FlatCost, flat: Value, batch: Batch, notes: list[Survey] | None = None) -> Any:
+    with quietly() as recording:
+        made = call(cost, (flat, batch), {}, 0)
+        typed = as_node(made.result)
+        tape = Tape(made, [typed])
+        (gradient,), (value,) = tape.gradient(recording), tape.outputs
+        if notes is not None:
+            notes.append(_survey(tape.order, value is not typed, value.dtype))
+        return wrap(value) if recording else evaluate(value), gradient
+
+
+def _survey(order: Sequence[Node], rewritten: bool, dtype: Any) -> Survey:
+    entries = sum(math.prod(n.shape) for node in order for n in (node, *node.inputs) if n.shape)
+    kinked = any(node.op.name in KINKS for node in order)
+    eps = max(float(np.finfo(kind).eps) for kind in {dtype, *[n.dtype for n in order]})
+    return Survey(len(order), entries, kinked, rewritten, eps)
+
+
+def hessian(cost: FlatCost, flat: Value, batch: Batch) -> Value:
+    with quietly() as recording:
+        return Jacobian(grad(cost), 0).apply((flat, batch), {}, recording)
+
+
+def hessian_times(cost: FlatCost, flat: Value, vector: Value, batch: Batch) -> Value:
+    with quietly() as recording:
+        return Jvp(grad(cost), 0, False).apply((flat, vector, batch), {}, recording)
+
+
+class NotSquares(Exception):
+    """The graph doesn't show a sum of squares."""
+
+
+def residuals(cost: FlatCost, flat: Value, batch: Batch) -> Any:
+    """For a sum of squares: its residuals, their Jacobian, how many count, and whether they are of one kind."""
+    found = []
+
+    def function(theta: Tensor, batch: Batch) -> Value:
+        found.append(squares(as_node(cost(theta, batch)), theta.node))
+        if found[-1] is None:
+            raise NotSquares
+        return found[-1].residuals
+
+    with quietly() as recording:
+        try:
+            jacobian = Jacobian(function, 0).apply((flat, batch), {}, recording)
+        except NotSquares:
+            return None
+        values, rows, single = found[-1] or ()
+        read: Callable[[Value], Value] = (lambda x: x) if recording else (lambda x: evaluate(as_node(x)))
+        return read(values), jacobian, read(rows), single

@@ -1,0 +1,170 @@
+"""Is this θ a minimum? Each test compares like with like, so the units of θ and of the cost don't matter.
+
+1. The Newton step, which is the distance to where the gradient vanishes, must be small beside θ.
+2. The cost must rise on both sides along the directions that are least curved, or not change at all.
+3. At a kink there is no Newton step. There, zero must be a weighted mean of the gradients nearby.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .curvature import DENSE, Spectrum, spectrum
+from .layout import Vector
+from .objective import Objective, Point
+
+LADDER = (1e-4, 1e-2, 0.1, 0.5, 0.97, 4, 30, 1e3, 1e6)  # how far probes go, relative to θ
+
+
+class Finding(NamedTuple):
+    status: str  # "minimum", "unfinished", "saddle", "maximum", "plateau" or "unbounded", to begin with
+    lower: Vector | None = None  # a θ with a lower cost, if one was seen
+
+
+def examine(
+    objective: Objective, point: Point, start: Vector, peak: Vector, tol: float, stuck: bool
+) -> Finding:
+    """Judge `point`. `peak` is the largest that each parameter has been; `stuck` says that no step helps."""
+    theta, (slope, free, _, _) = point.theta, objective.face(point)
+    if not point.finite or not free.any():
+        return Finding("minimum" if point.finite else "unfinished")
+    curved, eps = spectrum(objective, point), objective.survey.eps
+    natural = np.fmin(np.sqrt(abs(point.cost) / curved.diagonal), 1)  # a move that changes the cost by itself
+    spare = np.maximum(peak, natural)
+    size = np.where(np.abs(theta) > 1e-3 * spare, np.abs(theta), np.where(spare > 0, spare, 1))
+    magnitude = abs(point.cost) + curved.diagonal @ theta**2
+    noise = 16 * objective.noise(point.cost) + 4 * eps * magnitude
+
+    weak = np.abs(curved.values) <= 1e4 * eps * np.max(np.abs(curved.values))
+    along = curved.vectors.T @ (slope / curved.scale)
+    newton = -curved.vectors[:, ~weak] @ (along[~weak] / np.abs(curved.values[~weak])) / curved.scale
+    tilt = curved.vectors[:, weak] @ along[weak]  # the slope that no curvature answers
+    tol = max(tol, math.sqrt(eps))
+    reach = np.maximum(np.abs(theta), np.maximum(np.fmin(natural, peak), tol * peak))
+    close = np.all(np.abs(newton) <= tol * reach)
+    spent = -slope @ newton <= objective.noise(point.cost) + eps**2 * 100 * magnitude
+    level = np.abs(tilt * curved.scale) @ size <= tol * abs(point.cost) + noise
+    if not ((close or spent) and level):
+        kink = stuck or objective.survey.kinked
+        return (
+            _at_kink(objective, point, size, tol) if kink and len(theta) <= DENSE else Finding("unfinished")
+        )
+
+    flat = 0
+    directions = _suspects(curved, weak, None if close else newton, tilt, bool(objective.by_hand))
+    for direction in directions:
+        direction = direction / np.max(np.abs(direction) / size)
+        rises = []
+        for side in direction, -direction:
+            distance, lower = _probe(objective, point, side, noise)
+            if lower is not None:
+                return Finding(_kind(curved, weak, distance), lower)
+            rises.append(distance)
+        flat += min(rises) == math.inf
+        if min(rises) < 1 and max(rises) > 100 and not (objective.survey.kinked and not slope @ direction):
+            onward = direction if rises[0] > rises[1] else -direction  # the cost has levelled off this way
+            return Finding("unbounded" if (theta - start) / size @ (onward / size) > 0.3 else "plateau")
+    floor = objective.survey.kinked and point.cost == 0  # a hinge loss with nothing left to gain
+    return Finding("plateau" if flat == len(directions) and weak.all() and not floor else "minimum")
+
+
+def _suspects(
+    curved: Spectrum, weak: Vector, newton: Vector | None, tilt: Vector, every: bool
+) -> list[Vector]:
+    """The directions in which the cost is most likely not to rise."""
+    doubtful = curved.vectors[:, weak | (curved.values < 0)]
+    scaled = list(curved.vectors.T[: 20 if every else min(max(doubtful.shape[1], 1), 4)])
+    if doubtful.shape[1] > 1:
+        scaled.append(doubtful @ np.random.default_rng(0).normal(size=doubtful.shape[1]))
+    if doubtful.shape[1] > 4 and tilt.any():
+        scaled.append(-tilt)
+    return [vector / curved.scale for vector in scaled] + ([newton] if newton is not None else [])
+
+
+def _probe(
+    objective: Objective, point: Point, direction: Vector, noise: float
+) -> tuple[float, Vector | None]:
+    """How far along `direction` the cost first changes, and the θ there if it falls."""
+    last = point.theta
+    for distance in LADDER:
+        theta = objective.region.clip(point.theta + distance * direction)
+        if np.array_equal(theta, last):  # a bound is in the way
+            return 1.0, None
+        cost, last = objective.trial_cost(theta), theta
+        if cost < point.cost - noise:
+            return distance, theta
+        if cost > point.cost + noise and (cost < math.inf or distance < 10):  # far out, it may just overflow
+            return distance, None
+    return math.inf, None
+
+
+def _kind(curved: Spectrum, weak: Vector, distance: float) -> str:
+    falling = (curved.values < 0) & ~weak
+    if distance > 0.1:
+        return "plateau"
+    return "maximum" if falling.all() else "saddle"
+
+
+def _at_kink(objective: Objective, point: Point, size: Vector, tol: float) -> Finding:
+    """Gather gradients within `tol` of θ until a mean of them vanishes, or points the way down."""
+    face = objective.face(point)
+    gradients = [face.slope * size]
+    for _ in range(4 * len(size) + 20):
+        shortest = _shortest_mean(np.array(gradients))
+        length, longest = np.linalg.norm(shortest), np.max(np.linalg.norm(gradients, axis=1))
+        if length <= 1e-9 * longest or (len(gradients) > 1 and length <= tol * min(longest, abs(point.cost))):
+            return Finding("minimum")
+        near = objective.trial(np.clip(point.theta - tol * size * shortest / length, face.low, face.high))
+        if near.cost < point.cost - tol * length / 10 - objective.noise(point.cost):
+            return Finding("unfinished", near.theta)
+        gradient = (near.gradient - point.gradient + face.slope) * face.free * size
+        if not near.cost - point.cost <= 10 * tol * max(longest, np.linalg.norm(gradient)):
+            break  # a jump, not a kink
+        gradients.append(gradient)
+    return Finding("unfinished")
+
+
+def _shortest_mean(vectors: Vector) -> Vector:
+    """The shortest weighted mean of the rows, by Lawson and Hanson's non-negative least squares."""
+    matrix = np.vstack([vectors.T / (np.max(np.abs(vectors)) or 1), np.ones(len(vectors))])
+    target, weights = np.eye(len(matrix))[-1], np.zeros(len(vectors))
+    for _ in range(3 * len(vectors)):
+        used, wish = weights > 0, matrix.T @ (target - matrix @ weights)
+        if np.max(wish, where=~used, initial=0) <= 1e-15:
+            break
+        used[np.argmax(np.where(used, -np.inf, wish))] = True
+        while used.any():
+            best = np.zeros(len(vectors))
+            best[used] = np.linalg.lstsq(matrix[:, used], target)[0]
+            if np.all(best[used] > 0):
+                weights = best
+                break
+            shares = np.where(used & (best <= 0), weights / np.maximum(weights - best, 1e-300), np.inf)
+            weights = weights + np.min(shares) * (best - weights)
+            weights[np.argmin(shares)] = 0
+            used = weights > 0
+    return np.asarray(weights @ vectors / weights.sum())
+
+
+def runs_away(objective: Objective, point: Point, earlier: Vector) -> bool:
+    """Does the cost fall, and never rise again, however far θ goes on the way that it has been going?"""
+    return any(_never_rises(objective, point, way) for way in (point.theta - earlier, point.theta))
+
+
+def _never_rises(objective: Objective, point: Point, way: Vector) -> bool:
+    costs = [point.cost]
+    for distance in 10.0 ** np.array([0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 48, 64]):
+        theta = point.theta + distance * way
+        if not np.array_equal(objective.region.clip(theta), theta):
+            return False
+        cost = objective.trial_cost(theta)
+        if cost == -math.inf or (cost == math.inf and len(costs) > 3):
+            return costs[-1] <= costs[0]
+        if cost > costs[-1] + objective.noise(costs[-1]):
+            return False
+        costs.append(cost)
+    # A hinge loss reaches its floor and stays there: that is a minimum.
+    return costs[-1] < costs[0] and not (objective.survey.kinked and costs[-1] == costs[-2] == costs[2])
