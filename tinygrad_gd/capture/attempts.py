@@ -10,45 +10,76 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import Error, EscapeError, KindError, LimitError, UnsupportedError
+from ..core.errors import Error, EscapeError, KindError, UnsupportedError
 from ..core.trace import Trace
+from . import hooks
+from .callees import lacks_source, recompiled
+from .habits import GENERATORS, reads
+from .ownership import package_of
+from .reach import borrower
 from .shadows import all_now, made, shadowing
+from .survey import Survey
 
 Function = Callable[..., Any]
 
 _REDIRECTED: dict[tuple[int, ...], bool] = {}  # by the ids of a function's code objects
 
+# With these, a function could take another path for a tensor than for a number, and we wouldn't notice.
+_TELLING = {"type", "hasattr", "iterable", "Iterable", "Sized", "Sequence", "random", "rvs", *GENERATORS}
+
 
 def run(function: Function, make_args: Callable[[], Sequence[Any]], kwargs: Any, trace: Trace) -> Any:
     """Call `function` inside `trace`. `make_args` gives fresh handles for each attempt."""
-    root, codes = trace.root, _codes(function)
-    if not codes:  # one of ours, which runs the user's function through here itself
-        return _attempt(function, make_args(), kwargs, root)
-    key = tuple(map(id, codes))
-    if key not in _REDIRECTED:
-        _REDIRECTED[key] = False
-        for code in codes:
-            weakref.finalize(code, _REDIRECTED.pop, key, None)
-    if not _REDIRECTED[key] and made.get() is None:
-        escape, room, guards, alarms = root.escape, root.room, len(root.guards or ()), len(root.alarms or ())
-        try:
-            result = _attempt(function, make_args(), kwargs, root)
-            if not root.guards or not any(map(_holds_data, root.guards[guards:])):
-                return result
-        except Exception as error:
-            if not _may_be_our_doing(error):
-                raise
-        root.escape, root.room = escape, room
-        del (root.guards or [])[guards:], (root.alarms or [])[alarms:]
-        _REDIRECTED[key] = True
-    return run_redirected(function, make_args(), kwargs, root)
+    root, args = trace.root, make_args()
+    outer = root.borrow  # the outermost function answers for all that runs inside it
+    root.borrow = outer or borrower(function, (args, kwargs))
+    try:
+        codes = _codes(function)
+        if not codes:  # one of ours, which runs the user's function through here itself
+            return _attempt(function, args, kwargs, root)
+        key = tuple(map(id, codes))
+        if key not in _REDIRECTED:
+            _REDIRECTED[key] = _must_run_once(Survey(function, args, kwargs))
+            for code in codes:
+                weakref.finalize(code, _REDIRECTED.pop, key, None)
+        if not _REDIRECTED[key] and made.get() is None:
+            before = root.escape, root.room, len(root.guards or ()), len(root.alarms or ())
+            try:
+                result = _attempt(function, args, kwargs, root)
+                if not root.guards or not any(map(_holds_data, root.guards[before[2] :])):
+                    return result
+            except Exception as error:
+                if not _may_be_our_doing(error):
+                    raise
+            root.escape, root.room, guards, alarms = before
+            del (root.guards or [])[guards:], (root.alarms or [])[alarms:]
+            _REDIRECTED[key], args = True, make_args()
+        return run_redirected(function, args, kwargs, root)
+    finally:
+        root.borrow = outer
+
+
+def _must_run_once(survey: Survey) -> bool:
+    """A first attempt would leave its mark, or could go wrong unnoticed."""
+    seen = [reads(code) for code in survey.codes]
+    telling = any(code.catches or _TELLING & (code.globals | code.attributes) for code in seen)
+    return bool(telling or survey.generators or survey.writes - {"fills"})
 
 
 def run_redirected(function: Function, args: Sequence[Any], kwargs: Any, root: Trace) -> Any:
-    from .hooks import redirect  # type: ignore[attr-defined]
-
-    with shadowing():
-        return all_now(_attempt(redirect(function), args, kwargs, root))
+    ours = type(function) is FunctionType and package_of(function) == "tinygrad_gd"  # around the user's
+    twin = recompiled(function) if ours else hooks.redirect(function)
+    try:
+        with shadowing():
+            return all_now(_attempt(twin, args, kwargs, root))
+    except EscapeError as error:
+        hidden = [code.co_name for code in Survey(function).codes if lacks_source(code)]
+        if hidden and "source of" not in str(error):
+            error.args = (
+                f"{error}\nThat would be done for you, but the source of `{hidden[0]}` can't be found, or "
+                "has changed since it was loaded. Define it in a file or a notebook cell, or reload it.",
+            )
+        raise
 
 
 def _attempt(function: Function, args: Sequence[Any], kwargs: Any, root: Trace) -> Any:
@@ -64,7 +95,7 @@ def _attempt(function: Function, args: Sequence[Any], kwargs: Any, root: Trace) 
 
 
 def _codes(function: Any, depth: int = 2) -> list[CodeType]:
-    """The code of a callable, and of those that it wraps: one decorator serves many functions."""
+    """The code of a callable, and of the functions that it closes over: one decorator serves many."""
     while type(function) in (functools.partial, MethodType):
         function = function.func if type(function) is functools.partial else function.__func__
     if type(function) is not FunctionType:
@@ -73,8 +104,14 @@ def _codes(function: Any, depth: int = 2) -> list[CodeType]:
         call = type(function).__call__
         return [call.__code__ if type(call) is FunctionType else _codes.__code__]
     codes = [function.__code__]
-    if depth and (inner := function.__dict__.get("__wrapped__")) is not None:
-        codes += _codes(inner, depth - 1)
+    if depth and function.__closure__:
+        for cell in function.__closure__:
+            try:
+                inner = cell.cell_contents
+            except ValueError:  # not assigned yet
+                continue
+            if callable(inner):
+                codes += _codes(inner, depth - 1)
     return codes
 
 
@@ -85,8 +122,6 @@ def _holds_data(guard: tuple[Any, Any]) -> bool:
 
 
 def _may_be_our_doing(error: Exception) -> bool:
-    if isinstance(error, Error):
+    if isinstance(error, Error | np.linalg.LinAlgError):
         return isinstance(error, EscapeError | UnsupportedError | KindError)
-    if isinstance(error, LimitError | np.linalg.LinAlgError):
-        return False
     return isinstance(error, TypeError | ValueError | AttributeError | LookupError | NotImplementedError)

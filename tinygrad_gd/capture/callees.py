@@ -21,7 +21,9 @@ from ..core.op import as_tensor, no_derivative
 from ..core.tensor import Tensor
 from ..core.trace import current
 from .arrays import MAKERS, asarray, fromiter
+from .habits import GENERATORS
 from .ownership import is_users, package_of
+from .reach import UNSEEDED
 from .shadows import SHADOWS, all_now, now, writable
 from .source import inner_codes
 from .standins import CONSUMERS, STANDINS, item, tolist
@@ -195,6 +197,8 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if known and (ours := STANDINS.get(function) or MAKERS.get(function)):
             return ours(*args, **kwargs)
         return _call_on_tensors(function, receiver, args, kwargs)
+    if getattr(function, "__name__", "") in GENERATORS and all(arg is None for arg in given):
+        UNSEEDED["count"] += 1
     if calls_back and (found := _registered(function, args)):
         return dispatch(*found, kwargs)
     return function(*args, **kwargs)

@@ -16,7 +16,8 @@ from ..core.op import as_tensor
 from ..core.tensor import Tensor
 from ..core.trace import current
 from .arrays import asarray, concatenated, refuse_truncation
-from .callees import HOOKED, recompiled, redirect, tensors_in, values_in
+from .callees import HOOKED, recompiled, tensors_in, values_in
+from .callees import redirect as redirect
 from .ownership import is_users, package_of
 from .shadows import SHADOWS, all_now, now, writable
 
