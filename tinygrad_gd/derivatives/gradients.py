@@ -8,11 +8,12 @@ from typing import Any
 from ..capture.calls import Argnums, as_cost, call, place_of
 from ..capture.nests import flatten, unflatten
 from ..core.errors import CostError
-from ..core.graph import evaluate
+from ..core.graph import Value
 from ..core.tensor import Tensor, wrap
 from ..ops.arithmetic import STOP_GRADIENT
+from .kernels import derive
 from .pairing import warn_of_table
-from .tape import P, Tape, Transformed, owned, plain
+from .tape import P, Tape, Transformed, plain
 
 
 class ValueAndGrad(Transformed[P]):
@@ -27,15 +28,19 @@ class ValueAndGrad(Transformed[P]):
                 message = "With has_aux=True the function must return a pair, (cost, extra)."
                 raise CostError(message, place_of(self.function))
             result, aux = result
-        tape = Tape(made, [as_cost(result, self.function)])
-        self.warned = self.warned or warn_of_table(tape.order)
-        gradients = tape.gradient(nested)
-        tape.check(gradients)
-        if nested:
-            cost = wrap(tape.outputs[0])
-        else:
-            cost, gradients, aux = owned(evaluate(tape.outputs[0])), [*map(owned, gradients)], plain(aux)
-        return (cost, aux) if has_aux else cost, unflatten(made.structure, gradients)
+        output = as_cost(result, self.function)
+
+        def work(record: bool) -> list[Value]:
+            tape = Tape(made, [output])
+            self.warned = self.warned or warn_of_table(tape.order)
+            gradients = tape.gradient(record)
+            tape.check(gradients)
+            return [wrap(tape.outputs[0]), *gradients]
+
+        cost, *gradients = work(True) if nested else derive("gradient", made, [output], work)
+        return (cost, aux if nested else plain(aux)) if has_aux else cost, unflatten(
+            made.structure, gradients
+        )
 
 
 class Grad(ValueAndGrad[P]):

@@ -10,28 +10,31 @@ import numpy as np
 
 from ..capture.calls import Argnums, Call, call, place_of, variable
 from ..capture.nests import Structure, flatten, is_array, parameters, unflatten
-from ..core.backprop import add
+from ..core.backprop import add, between
 from ..core.errors import CostError, InputError, LimitError
-from ..core.graph import Node, Value
+from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node
 from ..core.tensor import wrap
-from ..core.trace import Trace
+from ..core.trace import MAX_NODES, Trace
+from ..ops.shapes import spread
+from ..rewrite.batching import batched
 from .gradients import grad
-from .tape import P, Tape, Transformed, owned
+from .kernels import derive
+from .tape import P, Tape, Transformed
 
 MAX_ENTRIES = 10**8
+BATCH_ENTRIES = 2 * 10**7  # what the nodes of one batch of unit vectors may hold together
 
 
 def _record(
     function: Any, args: Sequence[Any], kwargs: Any, argnums: Argnums
-) -> tuple[Call, Tape, Structure]:
+) -> tuple[Call, list[Node], Structure]:
     made = call(function, args, kwargs, argnums)
     if made.result is None:
         raise CostError("The function returned None. Add a `return`.", place_of(function))
     leaves, structure = flatten(made.result, is_array)
     nodes = [as_node(leaf) for leaf in leaves]
-    nodes = [node if node.dtype.kind in "fc" else wrap(node).astype(float).node for node in nodes]
-    return made, Tape(made, nodes), structure
+    return made, [n if n.dtype.kind in "fc" else wrap(n).astype(float).node for n in nodes], structure
 
 
 def _seeds(nodes: Sequence[Node], flows: Sequence[Flow]) -> dict[Node, Flow]:
@@ -41,7 +44,7 @@ def _seeds(nodes: Sequence[Node], flows: Sequence[Flow]) -> dict[Node, Flow]:
     return seeds
 
 
-def _matching(vector: Any, nodes: Sequence[Node], structure: Structure) -> list[Flow]:
+def _matching(vector: Any, nodes: Sequence[Node], structure: Structure) -> list[Node]:
     """The leaves of `vector`, which must be shaped like `nodes`."""
     leaves, _ = parameters(_in_order(vector, structure))
     if len(leaves) == 1 and len(nodes) > 1 and not any(node.shape for node in nodes):
@@ -51,7 +54,7 @@ def _matching(vector: Any, nodes: Sequence[Node], structure: Structure) -> list[
             f"The vector has shapes {[leaf.shape for leaf in leaves]}, but it must match "
             f"{[node.shape for node in nodes]}. Give it the same structure."
         )
-    return [(leaf.astype(node.dtype), None) for leaf, node in zip(leaves, nodes)]
+    return [as_node(leaf.astype(node.dtype)) for leaf, node in zip(leaves, nodes)]
 
 
 def _in_order(vector: Any, structure: Structure) -> Any:
@@ -75,47 +78,54 @@ def _transposed(tape: Tape) -> Tape:
     return Tape(Call(dummies, None, None, trace), [as_node(gradient) for gradient in pulled])
 
 
-def _unit_pulls(tape: Tape, record: bool) -> list[list[Value]]:
-    """blocks[o][v] holds d outputs[o] / d variables[v], from one pull for each entry of the output."""
-    blocks = []
-    for output in tape.outputs:
-        pulls = []
-        for k in range(math.prod(output.shape)):
-            unit = np.zeros(output.shape, bool)
-            unit.flat[k] = True
-            pulls.append(tape.pull({output: (unit.astype(output.dtype)[()], unit[()])}, record))
-        blocks.append(
-            [
-                np.stack([pull[v] for pull in pulls]).reshape(output.shape + node.shape)
-                if pulls
-                else np.zeros(output.shape + node.shape, node.dtype)
-                for v, node in enumerate(tape.variables)
-            ]
-        )
-    return blocks
+def _unit_pulls(tape: Tape, output: Node, record: bool) -> list[Value]:
+    """d output / d variable for each variable, with the entries of the output along the last axis.
+
+    The backward pass is recorded once, and then run for a batch of unit vectors at a time.
+    """
+    count = math.prod(output.shape)
+    with Trace() as trace:
+        seed, mask = (variable(spread(x, output.shape), trace) for x in (output.dtype.type(1), np.True_))
+        pulled = [as_node(x) for x in tape.pull({output: (wrap(seed), wrap(mask))}, record=True)]
+    order = walk(pulled, trace.serial)
+    entries = 1 + sum(math.prod(n.shape) for n in between([seed], order))
+    size = max(BATCH_ENTRIES // entries, 64 if record else 1)  # compiled code holds only a tile of each node
+    parts = [[np.zeros((*n.shape, 0), n.dtype)] if not count else [] for n in tape.variables]
+    for start in range(0, count, size):
+        units = np.eye(count, min(size, count - start), -start, bool).reshape(*output.shape, -1)
+        room, tape.root.room = tape.root.room, 10 * MAX_NODES
+        results = batched(order, pulled, {seed: units.astype(output.dtype), mask: units}, units.shape[-1])
+        tape.root.room = room
+        for part, result in zip(parts, results):
+            part.append(result if record else evaluate(result.node))
+    joined = [part[0] if len(part) == 1 else np.concatenate(part, -1) for part in parts]
+    return [x.reshape(node.shape + output.shape) for x, node in zip(joined, tape.variables)]
 
 
 class Jacobian(Transformed[P]):
     def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:
-        made, tape, structure = _record(self.function, args, kwargs, self.options[0])
-        rows, columns = (sum(math.prod(n.shape) for n in nodes) for nodes in (tape.outputs, tape.variables))
+        made, outputs, structure = _record(self.function, args, kwargs, self.options[0])
+        rows, columns = (sum(math.prod(n.shape) for n in nodes) for nodes in (outputs, made.variables))
         if rows * columns > MAX_ENTRIES:
             raise LimitError(
                 f"A dense {rows:,} × {columns:,} matrix is past the limit of {MAX_ENTRIES:,} entries. "
                 "Use gd.hvp, gd.jvp or gd.vjp, which multiply by it without building it."
             )
-        if rows <= columns and all(node.dtype.kind == "f" for node in tape.outputs):
-            blocks = _unit_pulls(tape, nested)
-        else:
-            turned = _unit_pulls(_transposed(tape), nested)
-            blocks = [
-                [_turn(turned[v][o], len(node.shape)) for v, node in enumerate(tape.variables)]
-                for o in range(len(tape.outputs))
-            ]
-        tape.check([block for row in blocks for block in row])
-        return unflatten(
-            structure, [unflatten(made.structure, row if nested else map(owned, row)) for row in blocks]
-        )
+
+        def work(record: bool) -> list[Value]:
+            tape = Tape(made, outputs)
+            if rows <= columns and all(node.dtype.kind == "f" for node in outputs):
+                pulls = [_unit_pulls(tape, output, record) for output in tape.outputs]
+                blocks = [_turn(x, len(v.shape)) for row in pulls for x, v in zip(row, made.variables)]
+            else:
+                turned = _transposed(tape)
+                pulls = [_unit_pulls(turned, output, record) for output in turned.outputs]
+                blocks = [x for row in zip(*pulls) for x in row]
+            tape.check(blocks)
+            return blocks
+
+        rest = iter(work(True) if nested else derive("jacobian", made, outputs, work, 2))
+        return unflatten(structure, [unflatten(made.structure, rest) for _ in outputs])
 
 
 def _turn(block: Value, leading: int) -> Value:
@@ -129,15 +139,20 @@ class Jvp(Transformed[P]):
         argnums, forward = self.options
         if len(args) < 2:
             raise InputError("The vector is missing. Call this as f(theta, v, *other_arguments).")
-        made, tape, structure = _record(self.function, (args[0], *args[2:]), kwargs, argnums)
-        if forward:
-            flows = _matching(args[1], tape.variables, made.structure)
-            turned = _transposed(tape)
-            product = turned.pull(_seeds(turned.outputs, flows), nested)
-        else:
-            product = tape.pull(_seeds(tape.outputs, _matching(args[1], tape.outputs, structure)), nested)
-        tape.check(product)
-        return unflatten(structure if forward else made.structure, product if nested else map(owned, product))
+        made, outputs, structure = _record(self.function, (args[0], *args[2:]), kwargs, argnums)
+        sides = [(made.variables, made.structure), (outputs, structure)]
+        vector = _matching(args[1], *sides[not forward])
+
+        def work(record: bool) -> list[Value]:
+            tape = Tape(made, outputs)
+            route = _transposed(tape) if forward else tape
+            flows = [((wrap if record else evaluate)(node), None) for node in vector]
+            product = route.pull(_seeds(route.outputs, flows), record)
+            tape.check(product)
+            return product
+
+        product = work(True) if nested else derive("jvp" if forward else "vjp", made, outputs + vector, work)
+        return unflatten(sides[forward][1], product)
 
 
 def jacobian(function: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, Any]:

@@ -2,13 +2,164 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from .tape import P
+import numpy as np
+
+from ..capture.nests import flatten, unflatten
+from ..capture.reach import Snapshot
+from ..core.errors import InputError, LimitError
+from ..core.graph import Value
+from ..core.tensor import Tensor
+from ..core.trace import current
+from .blocks import holds_unread
+from .recording import Recording, as_input, is_input, record
+from .tape import P, Transformed
 
 R = TypeVar("R")
 
+MOST_SIGNATURES = 64
+MOST_BRANCHES = 8
+CALLS_PER_TRACE = 50  # once the first few traces are spent, it takes this many calls to earn another
+FLOATS = (float, np.float64)
+
+
+class Branch:
+    """One traced path through the function, as native code."""
+
+    def __init__(self, recording: Recording, values: list[Value], careful: bool) -> None:
+        from ..compiler import Program
+
+        program = Program(recording.inputs, recording.outputs, recording.guards, recording.alarms, careful)
+        self.run = program.runner(values)
+        self.structure, self.leaves = recording.structure, recording.leaves
+        self.result: Callable[[list[Value]], Any] = self.nested_result
+        if all(leaf is Tensor for leaf in self.leaves):
+            if self.structure is None:
+                self.result = list.pop
+            elif self.structure == (tuple, None, (None,) * len(self.leaves)):
+                self.result = tuple
+
+    def nested_result(self, outputs: list[Value]) -> Any:
+        rest = iter(outputs)
+        return unflatten(self.structure, [next(rest) if leaf is Tensor else leaf for leaf in self.leaves])
+
+
+class Signature:
+    """What is known for arguments of one structure, shape, dtype and layout."""
+
+    def __init__(self, statics: list[Any]) -> None:
+        self.statics = statics  # kept alive, since the key may hold their ids
+        self.branches: list[Branch] = []  # the one that last held comes first
+        self.changed: Callable[[], Any] = bool
+        self.credit, self.careful = MOST_BRANCHES * CALLS_PER_TRACE, False
+
+
+class Jit(Transformed[P]):
+    def __init__(self, function: Callable[P, Any]) -> None:
+        super().__init__(function)
+        self.signatures: dict[Any, Signature] = {}
+        self.compiled = False  # did the last call run native code?
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if current.get() is not None:
+            return self.function(*args, **kwargs)
+        # The common call is answered here: plain arrays and floats, on the branch that held last time.
+        key = tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
+        signature = None if kwargs else self.signatures.get(key)
+        if signature is not None and signature.branches and not signature.changed():
+            branch = signature.branches[0]
+            status, outputs = branch.run(*args)
+            if not status:
+                signature.credit += 1
+                self.compiled = True
+                return branch.result(outputs)
+        return self.search(args, kwargs, key)
+
+    def search(self, args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> Any:
+        from ..compiler.program import GUARD
+
+        self.compiled = False
+        leaves, structure = flatten((args, kwargs))
+        if holds_unread(leaves) or any(isinstance(leaf, Tensor) for leaf in leaves):
+            return self.function(*args, **kwargs)
+        values = [as_input(leaf) for leaf in leaves if is_input(leaf)]
+        if kwargs or not all(map(_is_plain, args)):
+            key = structure, tuple(_describe(as_input(leaf) if is_input(leaf) else leaf) for leaf in leaves)
+        signature = self.signatures.get(key)
+        if signature is None:
+            for old in list(self.signatures)[:-MOST_SIGNATURES]:
+                self.signatures.pop(old, None)
+            signature = self.signatures[key] = Signature([leaf for leaf in leaves if not is_input(leaf)])
+        signature.credit += 1
+        if signature.changed():
+            signature.branches = []
+        waiting, traced = list(signature.branches), False
+        while waiting or (not traced and signature.credit >= CALLS_PER_TRACE):
+            traced = traced or not waiting
+            branch = waiting.pop(0) if waiting else self.trace(signature, args, kwargs, values)
+            if branch is None:
+                break
+            status, outputs = branch.run(*values)
+            if not status & GUARD or traced:
+                others = [other for other in signature.branches if other is not branch]
+                signature.branches = [branch, *others][:MOST_BRANCHES]
+            if not status:
+                self.compiled = True
+                return branch.result(outputs)
+            if not status & GUARD:  # something is not finite: put every mask back, or let NumPy say why
+                if signature.careful:
+                    break
+                signature.branches, signature.careful, waiting, traced = [], True, [], False
+        return self.function(*args, **kwargs)
+
+    def trace(
+        self, signature: Signature, args: Sequence[Any], kwargs: Any, values: list[Value]
+    ) -> Branch | None:
+        signature.credit = min(signature.credit, MOST_BRANCHES * CALLS_PER_TRACE) - CALLS_PER_TRACE
+        before = Snapshot(self.function, *signature.statics)
+        try:
+            recording = record(self.function, args, kwargs, alarms=True)
+        except LimitError:
+            raise
+        except Exception:
+            return None  # with plain arguments it either works, or fails at the user's own line
+        if generator := before.drew_random():
+            raise InputError(
+                f"jit can't compile a function that draws random numbers (from {generator}), since every call "
+                "would repeat the first draw. Draw them outside, and pass them in as an argument."
+            )
+        after = Snapshot(self.function, *signature.statics) if before.changed() else before
+        signature.changed = after.changed
+        return Branch(recording, values, signature.careful)
+
+
+def _is_plain(x: Any) -> bool:
+    """Can native code take this argument as it is?"""
+    return type(x) in FLOATS or (type(x) is np.ndarray and x.ndim > 0 and is_input(x) and x.dtype.isnative)
+
+
+def _describe(leaf: Any) -> Any:
+    if type(leaf) is np.ndarray and is_input(leaf):
+        return leaf.shape, leaf.strides, leaf.dtype
+    if is_input(leaf):
+        return type(leaf)
+    return type(leaf), leaf if isinstance(leaf, int | str | bytes | complex | range | None) else id(leaf)
+
 
 def jit(function: Callable[P, R]) -> Callable[P, R]:
-    return function
+    """Compile a pure function, usually a derivative, to fused native code.
+
+    Its Python runs once for each shape of its arguments and each branch that it takes. Arrays and floats may
+    change freely between calls; a new value of any other argument traces again. So does a change to a global,
+    a closure variable or an attribute that it reads. To notice that, each call checks the arrays that it
+    reaches that way, so pass large data as arguments. A function that draws random numbers is refused.
+
+    Examples
+    --------
+    >>> fast = gd.jit(gd.value_and_grad(lambda theta, x: np.sum((theta * x) ** 2)))
+    >>> print(*fast(0.5, np.array([1.0, 2.0])))
+    1.25 5.0
+    """
+    return Jit(function)

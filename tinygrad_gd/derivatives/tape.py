@@ -15,8 +15,8 @@ from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
 from ..core.trace import MAX_NODES, Trace, current
-from .blocks import call_in_blocks, holds_unread
 from ..rewrite import ties
+from .blocks import call_in_blocks, holds_unread
 from .diagnosis import is_sound, report_non_finite
 
 P = ParamSpec("P")
@@ -72,7 +72,10 @@ class Tape:
         if record:
             seeds = {node: (wrap(as_node(seed)), mask) for node, (seed, mask) in seeds.items()}
         if self.root.unread:  # a plain mask would be spread over all the rows at once
-            seeds = {node: (seed, mask if mask is None else as_tensor(mask)) for node, (seed, mask) in seeds.items()}
+            seeds = {
+                node: (seed, mask if mask is None else as_tensor(mask))
+                for node, (seed, mask) in seeds.items()
+            }
         found = ties.pull(self.routes, seeds, wrap if record else evaluate, self.variables)
         self.root.room = room
         return found
@@ -94,8 +97,8 @@ class Tape:
 def plain(nest: Any) -> Any:
     """`nest` with each tensor replaced by an array that the caller owns."""
     leaves, structure = flatten(nest)
-    return unflatten(structure, [owned(evaluate(x.node)) if isinstance(x, Tensor) else x for x in leaves])
+    return unflatten(structure, [owned(x) if isinstance(x, Tensor) else x for x in leaves])
 
 
 def owned(value: Value) -> Value:
-    return np.array(value)[()]
+    return np.array(evaluate(value.node) if isinstance(value, Tensor) else value)[()]

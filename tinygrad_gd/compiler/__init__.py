@@ -1,0 +1,9 @@
+"""Graph to native code, in small passes: storage, lower, schedule, vectorise, loops, emit, machine.
+
+`print(kernel)` shows the scheduled statements, and `kernel.module.text` the LLVM IR.
+"""
+
+from .loop import Loop
+from .program import Program
+
+__all__ = ["Loop", "Program"]

@@ -1,0 +1,146 @@
+"""A recorded graph, ready to run on new arguments by whichever means suits its size."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ..core.graph import Node, Value, walk
+from ..core.op import INPUT, NO_SETTINGS, PYTHON_DTYPES, as_node
+from ..ops.logic import AND, EQUAL, NOT_EQUAL, OR
+from ..ops.reductions import ALL
+from ..rewrite.simplify import simplify
+from .interpreter import Interpreter, suits
+from .kernel import Kernel, TooLong, host_step
+from .storage import summed
+
+GUARD, ALARM = 1, 2  # bits of a status
+LONG = 400  # a graph with more nodes is interpreted, if they are small
+SMALL_AVERAGE = 40
+Runner = Callable[..., tuple[int, list[Value]]]
+Guards = Sequence[tuple[Node, Value]]
+
+
+class Program:
+    """`program(*arguments)` gives the values of `outputs` for new values of `inputs`, or None if a guard fails.
+
+    Each guard is a node and the value that it must have. `alarms` are flags that `run` reports on; a program
+    with alarms that is not `careful` may trip them needlessly, but is faster.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Node],
+        outputs: Sequence[Node],
+        guards: Guards = (),
+        alarms: Sequence[Node] = (),
+        careful: bool = True,
+    ) -> None:
+        # The stand-ins hold no data, so nothing of the traced call is kept alive.
+        self.inputs = [
+            Node(
+                INPUT,
+                (),
+                NO_SETTINGS,
+                n.shape,
+                n.dtype,
+                n.value if type(n.value) in PYTHON_DTYPES else None,
+                None,
+                None,
+            )
+            for n in inputs
+        ]
+        flags = [_all_of([_holds(*guard) for guard in guards]), _all_of(alarms)][
+            : 2 if alarms else bool(guards)
+        ]
+        nodes = simplify([*outputs, *flags], dict(zip(inputs, self.inputs)), careful)
+        self.outputs, self.flags = nodes[: len(outputs)], nodes[len(outputs) :]
+        order = walk(nodes)
+        entries = sum(math.prod(node.shape) * summed(node) for node in order)
+        self.shared: Runner | None = None  # a runner that serves any strides
+        if len(order) > LONG and entries <= SMALL_AVERAGE * len(order) and suits(order):
+            self.shared = Interpreter(self.inputs, self.outputs, self.flags)
+        self.kernels: dict[Any, Runner] = {}
+
+    def __call__(self, *arguments: Value) -> list[Value] | None:
+        status, outputs = self.run(*arguments)
+        return None if status & GUARD else outputs
+
+    def run(self, *arguments: Value) -> tuple[int, list[Value]]:
+        """The status and the outputs."""
+        conformed = self.conform(arguments)
+        return self.runner(conformed)(*conformed)
+
+    def conform(self, arguments: Sequence[Value]) -> list[Value]:
+        """Native code trusts its arguments, so each must have just the shape and dtype that was traced."""
+        if len(arguments) != len(self.inputs):
+            raise InputError(f"The program takes {len(self.inputs)} arguments, not {len(arguments)}.")
+        conformed = []
+        for x, node in zip(arguments, self.inputs):
+            x = np.asarray(x, node.dtype)
+            if x.shape != node.shape:
+                raise InputError(f"An argument has shape {x.shape}, but it was traced with {node.shape}.")
+            conformed.append(x if x.shape else x.item() if type(node.value) is float else x[()])
+        return conformed
+
+    def runner(self, conformed: Sequence[Value], logged: int | None = None) -> Runner:
+        """What runs arguments with these strides. It does not check them again."""
+        strides = tuple([x.strides if type(x) is np.ndarray else None for x in conformed])
+        if self.shared is None and strides not in self.kernels:
+            with contextlib.suppress(TooLong):
+                self.kernels[strides] = Kernel(self.inputs, self.outputs, self.flags, strides, logged)
+            if strides not in self.kernels:
+                self.shared = Replay(self.inputs, self.outputs, self.flags)
+        return self.shared or self.kernels[strides]
+
+
+class Replay:
+    """A long graph of large arrays, run by NumPy. Called like a `Kernel`."""
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], flags: Sequence[Node]) -> None:
+        self.inputs, self.outputs, self.flags = inputs, outputs, flags
+        order = walk([*outputs, *flags])
+        self.constants = {node: node.value for node in order if not node.inputs}
+        last_use = {source: node for node in order for source in node.inputs}
+        for node in (*outputs, *flags):
+            last_use.pop(node, None)
+        self.steps = [
+            (node, {n for n in node.inputs if last_use.get(n) is node}) for node in order if node.inputs
+        ]
+
+    def __call__(self, *arguments: Value) -> tuple[int, list[Value]]:
+        values = {**self.constants, **dict(zip(self.inputs, arguments))}
+        for node, spent in self.steps:
+            values[node] = host_step(node, values.__getitem__)
+            if values[node] is None:
+                return GUARD, []
+            for source in spent:
+                del values[source]
+        status = sum(1 << bit for bit, flag in enumerate(self.flags) if not values[flag])
+        return status, [np.array(values[node])[()] for node in self.outputs]
+
+
+def _holds(node: Node, value: Value) -> Node:
+    if node.dtype == np.bool_ and not node.shape and value:
+        return node
+    apply, expected = _unevaluated, as_node(value)
+    same = apply(EQUAL, node, expected)
+    if node.dtype.kind in "fc":  # NaN stands for NaN
+        same = apply(OR, same, apply(AND, apply(NOT_EQUAL, node, node), apply(NOT_EQUAL, expected, expected)))
+    return apply(ALL, same, axis=tuple(range(len(node.shape))), keepdims=False) if node.shape else same
+
+
+def _all_of(flags: Sequence[Node]) -> Node:
+    result = as_node(np.True_)
+    for flag in flags:
+        result = _unevaluated(AND, result, flag)
+    return result
+
+
+def _unevaluated(op: Any, *inputs: Node, **settings: Any) -> Node:
+    return Node(op, inputs, settings, *op.infer(*inputs, **settings), None, None, None)

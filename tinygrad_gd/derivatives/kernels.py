@@ -1,0 +1,113 @@
+"""Native code for derivatives that were not asked to be compiled.
+
+The user's Python runs at every call, so nothing is ever stale. The graph that it records is looked up here, with
+its constants as arguments. Once NumPy has spent about as long on a graph as compiling takes, it is compiled.
+That is judged by sizes and counts, never by the clock, so runs repeat exactly.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..capture.calls import Call
+from ..core.graph import Node, Value, walk
+from ..core.op import CONSTANT, as_node, is_landmark
+from ..core.trace import Trace
+from .tape import owned
+
+MOST_GRAPHS = 32
+MOST_NODES = 100_000
+# Estimates, in microseconds.
+NUMPY_PER_NODE, NUMPY_PER_ENTRY = 6, 0.005
+PATIENCE, PATIENCE_PER_NODE = 6000, 60
+
+
+class Entry:
+    def __init__(self, order: Sequence[Node], passes: int) -> None:
+        entries = sum(math.prod(node.shape) for node in order if node.op.infer or not node.inputs)
+        each = NUMPY_PER_NODE * len(order) + NUMPY_PER_ENTRY * entries
+        self.patience = self.left = (PATIENCE / passes + PATIENCE_PER_NODE * len(order)) / each
+        self.careful = False
+        self.run: Callable[..., tuple[int, list[Value]]] | None = None
+
+
+_entries: dict[Any, Entry] = {}
+
+
+def derive(
+    kind: str, call: Call, sources: Sequence[Node], work: Callable[[bool], list[Value]], passes: int = 1
+) -> list[Value]:
+    """The arrays that `work(record)` makes from a call and `sources`, in about `passes` backward passes."""
+    roots, root = [*call.variables, *sources], call.trace.root
+    order = walk(roots)
+    entry, inputs = (
+        _look_up((kind, passes, len(call.variables)), order, roots)
+        if len(order) <= MOST_NODES
+        else (None, [])
+    )
+    if entry is not None:
+        values = [node.value for node in inputs]
+        entry.left -= 1
+        while entry.left <= 0:
+            run = entry.run = entry.run or _compiled(inputs, values, root, work, entry.careful)
+            status, outputs = run(*values)
+            if not status:
+                return outputs
+            if status & 1:  # a guard failed, so this call differs in a way that the graph doesn't show
+                entry.run, entry.left = None, entry.patience + 1
+            if status & 1 or entry.careful:
+                break
+            entry.run, entry.careful = None, True
+    return [owned(x) for x in work(False)]
+
+
+def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[Entry | None, list[Node]]:
+    """The entry of this graph, and its inputs: constants, and the results that NumPy has already given."""
+    index: dict[Node, int] = {}
+    key, inputs = [kind], []
+    for node in order:
+        index[node] = len(index)
+        op, value = node.op, node.value
+        if node.inputs:
+            key.append(op)
+            key += map(index.__getitem__, node.inputs)
+            if node.settings:
+                key.append(tuple(node.settings.values()))
+            if op.infer is not None:
+                continue
+        if type(value) is np.ndarray:
+            key.append((op, value.shape, value.strides, value.dtype))
+        elif op is CONSTANT and is_landmark(value):
+            key.append((type(value), value, math.copysign(1, value)))
+            continue
+        elif type(value) is float or isinstance(value, np.generic):
+            key.append((op, type(value)))
+        else:
+            key.append((type(value), value))
+            continue
+        inputs.append(node)
+    key.append(tuple(map(index.__getitem__, roots)))
+    whole = tuple(key)
+    try:
+        entry = _entries.pop(whole, None) or Entry(order, kind[1])
+    except TypeError:  # a setting of one of the user's calls can't be hashed
+        return None, []
+    _entries[whole] = entry
+    if len(_entries) > MOST_GRAPHS:
+        _entries.pop(list(_entries)[0], None)
+    return entry, inputs
+
+
+def _compiled(inputs: list[Node], values: list[Value], root: Trace, work: Any, careful: bool) -> Any:
+    from ..compiler import Program
+
+    root.guards, root.alarms = guards, alarms = [], []
+    try:
+        outputs = [as_node(x) for x in work(True)]
+    finally:
+        root.guards = root.alarms = None
+    return Program(inputs, outputs, guards, alarms, careful).runner(values)
