@@ -41,6 +41,7 @@ class Story:
     call: Call | None = None  # None for the story of a tensor
     arguments: list[str] = field(default_factory=list)  # J's names for its positional arguments
     guards: list[tuple[Node, Value]] = field(default_factory=list)  # the values that J branched on
+    data: dict[Node, str] = field(default_factory=dict)  # the path of each array or float that was followed
 
     @property
     def gradient(self) -> Any:
@@ -115,10 +116,10 @@ def _tell_call(
         made = call(function, given, {key: as_data(arg, key) for key, arg in kwargs.items()}, argnums)
         cost, root.guards = as_cost(made.result, function), None
         story = _forward(cost, dict(zip(made.variables, paths)), data, scope, function_name(function))
-        story.call, story.arguments, story.guards = made, names, guards
+        story.call, story.arguments, story.guards, story.data = made, names, guards, data
         for entry in story.entries:  # data that were not followed: a DataFrame's column, a whole number
-            root_name = entry.kind == "constant" and re.fullmatch(r"(\w+)(\.\w+|\[.*\])*", entry.name or "")
-            if root_name and root_name[1] in (*names, *kwargs):
+            root_name = entry.kind == "constant" and re.match(r"\w+", entry.name or "")
+            if root_name and root_name[0] in (*names, *kwargs):
                 entry.kind = "data"
         return _backward(story)
 
