@@ -18,6 +18,7 @@ __all__ = [
     "Error",
     "NonFiniteWarning",
     "Tensor",
+    "animate",
     "custom_op",
     "draw",
     "grad",
@@ -28,6 +29,7 @@ __all__ = [
     "jvp",
     "minimize",
     "optim",
+    "plot",
     "stop_gradient",
     "value_and_grad",
     "vjp",
@@ -43,7 +45,9 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
+    from .viz.animation import animate
     from .viz.graphs import draw
+    from .viz.plots import plot
 
 
 class _Package(_types.ModuleType):

@@ -90,6 +90,30 @@ def test_names_in_nests_helpers_and_tuples():
     assert story.gradient[1]["unused"] == 0
 
 
+def test_layers_that_share_a_name_go_by_their_paths():
+    def J(layers):
+        total = 1.0
+        for W in layers:
+            total = total * W
+        return total
+
+    assert [e.label for e in tell(J, ([np.ones(1), np.ones(1)],)).parameters] == ["layers[0]", "layers[1]"]
+
+
+def test_an_inner_derivative_borrows_no_names():
+    def height(t):
+        product = np.sin(t) * t
+        return product
+
+    def J(t):
+        steepness = gd.grad(height)(t) ** 2
+        return steepness / 2
+
+    story = tell(J, (1.0,))
+    assert set(named(story)) == {"t", "steepness", "J"}
+    assert story.gradient == pytest.approx((np.sin(1) + np.cos(1)) * (2 * np.cos(1) - np.sin(1)))
+
+
 def test_names_without_source():
     space = {"np": np, "weights": X}
     exec("def J(t):\n a, b = t\n r = a * weights + b\n total = np.sum(r * r)\n return total / 2", space)

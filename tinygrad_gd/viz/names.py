@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import is_landmark
+from ..derivatives.gradients import Grad
 from .entries import Entry
 
 Scope = dict[str, list[Any]]  # several functions may each have a variable of one name
@@ -34,6 +35,8 @@ def argument_names(function: Any, count: int) -> list[str]:
 
 
 def function_name(function: Any) -> str:
+    if isinstance(function, Grad):
+        return "gradient"
     name = getattr(function.func if isinstance(function, functools.partial) else function, "__name__", "")
     return name if name.isidentifier() else "cost"
 
@@ -62,6 +65,12 @@ def name_entries(entries: Sequence[Entry], scope: Scope, function: str) -> None:
     """Set `name` and `whole`. `function` is the name of J, whose own names for its parameters count."""
     made = [entry for entry in entries if entry.inputs]
     read_elsewhere = {source for entry in made for source in entry.inputs if source.site is not entry.site}
+    for entry in made:
+        # A derivative inside J charges its own nodes to the lines that it differentiates, which never typed them.
+        trace = entry.node.trace
+        if trace and trace.parent and trace.parent.parent and entry.site.function != function:
+            entry.whole = False
+    made = [entry for entry in made if entry.whole]
     read_elsewhere.add(entries[-1])
     for _, run in itertools.groupby(made, key=lambda entry: id(entry.site)):
         _name_results(list(run), read_elsewhere)
@@ -126,6 +135,9 @@ def number_repeats(entries: Iterable[Entry]) -> None:
         if entry.name is not None:
             sharing[entry.name].append(entry)
     for group in sharing.values():
-        if len(group) > 1:
+        if len(group) > 1 and all(entry.path for entry in group):  # for W, b in layers
+            for entry in group:
+                entry.name = entry.path
+        elif len(group) > 1:
             for turn, entry in enumerate(group, group[0].path is None):  # an argument keeps its bare name
                 entry.turn = turn

@@ -1,0 +1,146 @@
+"""`plot`: choose the panels for some fits, and lay them out."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..core.errors import InputError
+from .panels import Show, cost_panel, fit_panel, path_panel, why_no_path
+from .runs import CLOCKS, Array, Run, runs_of, spaced
+
+Predict = Callable[..., Any]
+
+
+def plot(
+    *fits: Any,
+    kind: str | None = None,
+    predict: Predict | None = None,
+    data: Any = None,
+    by: str | None = None,
+    labels: Sequence[str] | None = None,
+    ax: Any = None,
+) -> Figure:
+    """Plot how one or more fits went: the cost over time and, for one or two parameters, the path.
+
+    Parameters
+    ----------
+    *fits
+        Results of `minimize`, or one list of them, or one dict of them by label.
+    kind : {"cost", "path", "fit"}, optional
+        Just that panel. The cost is always that of all the data, even for a fit by batches.
+    predict : callable, optional
+        `predict(theta, x)`. The plot is then a 3 × 3 grid of steps, with the fitted line over the data.
+    data : (x, y), optional
+        The points for `predict`, if they are not the first two of the fit's own `data`.
+    by : {"step", "rows"}, optional
+        What time is measured in. Fits are compared by rows seen if one of them used batches.
+    labels : sequence of str, optional
+        One for each fit. By default they name the optimizers.
+    ax : Axes or sequence of Axes, optional
+        Draw here. One gets the cost, or `kind`; two get the cost and the path; with `predict`, each gets a step.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> fit = gd.minimize(lambda x: x**2 - 4 * x, 8, optimizer=gd.optim.GradientDescent(lr=0.1), steps=20)
+    >>> [ax.get_xlabel() for ax in gd.plot(fit).axes]
+    ['step', 'x']
+    """
+    runs = runs_of(fits, labels, by)
+    if predict is None or kind not in (None, "fit"):
+        return panels(runs, kind, predict, data, ax)[0]
+    if ax is None:
+        figure = plt.figure(figsize=(8, 7), layout="constrained", FigureClass=_Figure)
+        axes = list(figure.subplots(3, 3, sharex=True, sharey=True).flat)
+    else:
+        figure, axes = _given(ax)
+    times = moments(runs, len(axes), power=4)
+    for k, cell in enumerate(axes):
+        time = times[min(k, len(times) - 1)]  # a fit of a few steps stays where it ended
+        fit_panel(cell, runs, predict, data)(time)
+        cell.set_title(heading(runs, time), fontsize=10)
+        if ax is None:
+            cell.label_outer()
+    _legend(runs, figure, None if ax is None else axes[0])
+    return figure
+
+
+def panels(
+    runs: list[Run], kind: str | None, predict: Predict | None, data: Any, ax: Any
+) -> tuple[Figure, list[Show], list[Axes]]:
+    """A row of panels that show the end of the fits, and the functions that show other times."""
+    makers: dict[str, Callable[..., Show]] = {"cost": cost_panel, "path": path_panel}
+    if predict is not None:
+        makers["fit"] = lambda ax, runs: fit_panel(ax, runs, predict, data)
+    if kind is None:
+        kinds = [*(["fit"] if predict else []), "cost", *([] if why_no_path(runs) else ["path"])]
+    elif kind in makers:
+        kinds = [kind]
+    else:
+        raise InputError(f"Can't plot kind={kind!r}. Use 'cost', 'path', or 'fit' together with predict=.")
+    if ax is None:
+        size = (1.8 + 3.4 * len(kinds), 3.4 + 0.2 * len(runs))
+        figure = plt.figure(figsize=size, layout="constrained", FigureClass=_Figure)
+        axes = list(figure.subplots(1, len(kinds), squeeze=False).flat)
+    else:
+        figure, axes = _given(ax)
+        if len(axes) > len(kinds):
+            raise InputError(f"There are {len(axes)} axes for the panels {kinds}. Pass at most one for each.")
+    shows = [makers[name](cell, runs) for name, cell in zip(kinds, axes)]
+    for show in shows:
+        show(np.inf)
+    _legend(runs, figure, None if ax is None else axes[0])
+    return figure, shows, axes
+
+
+def moments(runs: Sequence[Run], count: int, power: float) -> Array:
+    """Up to `count` times at which some fit has an entry. The last is the end."""
+    times = np.unique(np.concatenate([run.time for run in runs]))
+    return times[spaced(len(times), count, power)] if count > 1 else times[-1:]
+
+
+def heading(runs: Sequence[Run], time: float) -> str:
+    run = runs[0]
+    text = f"step {time:,.0f}" if run.clock == "step" else f"{time:,.0f} {CLOCKS[run.clock]}"
+    return text if len(runs) > 1 else f"{text}, cost {run.cost_at(run.theta[run.reached(time) - 1]):.4g}"
+
+
+def _given(ax: Any) -> tuple[Figure, list[Axes]]:
+    axes = list(np.ravel(ax))
+    if not axes or not all(isinstance(cell, Axes) for cell in axes):
+        raise InputError("ax= must be Matplotlib axes, as from `figure, ax = plt.subplots()`.")
+    return axes[0].figure.figure, axes
+
+
+def _legend(runs: Sequence[Run], figure: Figure, ax: Axes | None) -> None:
+    """Below our own figure, where it can cover nothing; inside the caller's axes."""
+    if len(runs) > 1:
+        handles, labels = [Line2D([], [], color=run.colour) for run in runs], [run.label for run in runs]
+        if ax is None:
+            columns = int(np.clip(11 * figure.get_figwidth() // (max(map(len, labels)) + 8), 1, len(runs)))
+            legend = figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+        else:
+            legend = ax.legend(handles, labels, fontsize="small")
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+
+
+class _Figure(Figure):
+    def _ipython_display_(self) -> None:
+        """A notebook would show the figure twice: as a cell's result, and as one that is still open."""
+        from IPython.display import Image, display
+
+        self.savefig(image := io.BytesIO(), format="png")
+        plt.close(self)
+        display(Image(image.getvalue()))  # type: ignore[no-untyped-call]
