@@ -66,7 +66,7 @@ def name_entries(entries: Sequence[Entry], scope: Scope, function: str) -> None:
     made = [entry for entry in entries if entry.inputs]
     read_elsewhere = {source for entry in made for source in entry.inputs if source.site is not entry.site}
     for entry in made:
-        # A derivative inside J charges its own nodes to the lines that it differentiates, which never typed them.
+        # A derivative inside J charges its nodes to the lines it differentiates, which never typed them.
         trace = entry.node.trace
         if trace and trace.parent and trace.parent.parent and entry.site.function != function:
             entry.whole = False

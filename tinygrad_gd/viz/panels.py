@@ -62,8 +62,12 @@ def path_panel(ax: Axes, runs: Sequence[Run]) -> Show:
     first, window = runs[0], _window(runs)
     if len(window) == 1:
         grid = np.linspace(*window[0], first.evaluations(50, 400))
-        ax.plot(grid, [first.cost_at([x]) for x in grid], color=GREY, linewidth=1.2)
-        ax.set_ylim(ax.get_ylim())
+        curve = np.array([first.cost_at([x]) for x in grid])
+        ax.plot(grid, curve, color=GREY, linewidth=1.2)
+        low = np.nanmin(curve)
+        high = max(min(np.nanmax(run.costs[1]), run.ceiling) for run in runs)
+        span = high - low if high > low else np.nanmax(curve) - low or 1.0
+        ax.set_ylim(low - span / 12, low + 1.3 * span)  # steep walls must not flatten the valleys
         ax.set_ylabel("cost")
         tracks = [(run, run.time[run.costs[0]], run.theta[run.costs[0], 0], run.costs[1]) for run in runs]
     else:
@@ -74,16 +78,17 @@ def path_panel(ax: Axes, runs: Sequence[Run]) -> Show:
         ax.contour(xs, ys, heights, levels, colors=GREY, linewidths=0.6, linestyles="solid", alpha=0.7)
         ax.set_ylim(*window[1])
         ax.set_ylabel(shorten(first.fit.names[1], 40), parse_math=False)
-        tracks = [(run, run.time, *run.theta.T) for run in runs]
+        tracks = [(run, run.time, run.theta[:, 0], run.theta[:, 1]) for run in runs]
     ax.set_xlim(*window[0])
     ax.set_xlabel(shorten(first.fit.names[0], 40), parse_math=False)
     ax.locator_params(axis="x", nbins=5)
     for run, _, x, y in tracks:
         ax.plot(x[0], y[0], "o", color=run.colour, markerfacecolor="white", zorder=3)
-    x, y = tracks[0][2][0], tracks[0][3][0]
+    _, _, x, y = tracks[0]
+    away = 0, -14 if y[:2][-1] > y[0] else 8  # from the first step
     box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1}
-    ax.annotate("start", (x, y), (0, 8), textcoords="offset points", ha="center", fontsize=9, bbox=box)
-    return _tracks(ax, tracks, dots=100, end="*")
+    ax.annotate("start", (x[0], y[0]), away, textcoords="offset points", ha="center", fontsize=9, bbox=box)
+    return _tracks(ax, tracks, dots=100, end="*", crowded="-" if len(window) == 2 else ".")
 
 
 def _window(runs: Sequence[Run]) -> list[tuple[float, float]]:
@@ -99,17 +104,21 @@ def _window(runs: Sequence[Run]) -> list[tuple[float, float]]:
     span = np.where(high > low, high - low, np.maximum(abs(high), 1))
     best = min(runs, key=lambda run: np.nanmin(run.costs[1]))
     centre = best.theta[best.costs[0][np.nanargmin(best.costs[1])]]  # show the far side of the valley too
-    return list(
-        zip(np.minimum(low - span / 6, centre - span / 2), np.maximum(high + span / 6, centre + span / 2))
-    )
+    low, high = np.minimum(low - span / 6, centre - span / 2), np.maximum(high + span / 6, centre + span / 2)
+    widths = high - low
+    if widths.max() < 4 * widths.min():  # on equal scales, a round bowl looks round
+        low, high = low - (widths.max() - widths) / 2, high + (widths.max() - widths) / 2
+    return list(zip(low, high))
 
 
-def _tracks(ax: Axes, tracks: Sequence[tuple[Run, Array, Array, Array]], dots: int, end: str = "") -> Show:
-    """A line through (x, y) for each run, with dots if there are few, and the marker `end` at its head."""
+def _tracks(
+    ax: Axes, tracks: Sequence[tuple[Run, Array, Array, Array]], dots: int, end: str = "", crowded: str = "-"
+) -> Show:
+    """A line through (x, y) for each run, with the marker `end` at its head. Past `dots` it is `crowded`."""
     drawn = []
     for run, time, x, y in tracks:
-        style = ".-" if len(x) <= dots else "-"
-        (line,) = ax.plot(x, y, style, color=run.colour, linewidth=1.3, label=run.label)
+        style, layer = (".-", 2.5) if len(x) <= dots else (crowded, 2)
+        (line,) = ax.plot(x, y, style, color=run.colour, linewidth=1.3, zorder=layer, label=run.label)
         (head,) = ax.plot([], [], marker=end, color=run.colour, markersize=11, mec="black", mew=0.5, zorder=4)
         drawn.append((line, head, time, x, y))
 

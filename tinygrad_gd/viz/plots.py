@@ -45,7 +45,7 @@ def plot(
     labels : sequence of str, optional
         One for each fit. By default they name the optimizers.
     ax : Axes or sequence of Axes, optional
-        Draw here. One gets the cost, or `kind`; two get the cost and the path; with `predict`, each gets a step.
+        Draw here: the cost (or `kind`) on one, the path on a second. With `predict`, a step on each.
 
     Returns
     -------

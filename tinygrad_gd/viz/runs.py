@@ -72,7 +72,8 @@ def spaced(length: int, count: int, power: float = 2) -> Array:
     """`count` different indices from the first to the last, closer at the start, where most happens."""
     if length <= count:
         return np.arange(length)
-    return np.arange(count) + np.round((length - count) * np.linspace(0, 1, count) ** power).astype(int)
+    skipped = np.round((length - count) * np.linspace(0, 1, count) ** power)
+    return np.array(np.arange(count) + skipped, int)
 
 
 def runs_of(given: Sequence[Any], labels: Sequence[str] | None, by: str | None) -> list[Run]:
