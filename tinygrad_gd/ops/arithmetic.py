@@ -113,8 +113,8 @@ def astype(x: Value, dtype: Any, copy: bool = True) -> Value:
 
 
 # A complex gradient is d/d(real part) + i d/d(imaginary part), and backprop conjugates the local derivative.
-REAL = Elementwise("real", lambda z: z.real, lambda out, z: 1, formula="np.real({0})")
-IMAG = Elementwise("imag", lambda z: z.imag, lambda out, z: -1j, formula="np.imag({0})")
+REAL = Elementwise("real", lambda z: np.asarray(z).real[()], lambda out, z: 1, formula="np.real({0})")
+IMAG = Elementwise("imag", lambda z: np.asarray(z).imag[()], lambda out, z: -1j, formula="np.imag({0})")
 
 
 @implements(np.real)

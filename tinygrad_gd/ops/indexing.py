@@ -85,6 +85,11 @@ def _as_item(item: Any) -> Any:
     return item if item.shape or item.dtype == bool or isinstance(item, Tensor) else int(item)
 
 
+def is_lone_flag(index: Any) -> bool:
+    """A single True or False is a mask on a new first axis."""
+    return type(index) is bool or (getattr(index, "shape", None) == () and index.dtype == bool)
+
+
 def _axes_used(item: Any) -> int:
     if item is None or item is ...:
         return 0
@@ -191,6 +196,8 @@ def getitem(x: Tensor, index: Any) -> Value:
     shape, state = x.shape, x._cell
     if type(index) is int and len(shape) == 1:
         key, arrays = (_in_range(index, shape[0]),), list[Value]()
+    elif is_lone_flag(index):
+        return x[None][np.reshape(index, 1)]
     else:
         key, arrays = parse(index, shape)
     if state is not None and state.cell.written and not holds_tensor(arrays):

@@ -16,7 +16,7 @@ from ..core.op import LEAF, Linear, as_node, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
 from ..core.trace import current
 from .cells import View, cell_of
-from .indexing import ARRAY, INDEX, Key, layout, numpy_key, parse
+from .indexing import ARRAY, INDEX, Key, is_lone_flag, layout, numpy_key, parse
 from .selection import WHERE
 from .shapes import spread
 
@@ -68,6 +68,10 @@ def setitem(x: Tensor, index: Any, value: Value) -> None:
         return
     if isinstance(index, Tensor) and index.dtype == bool and index.shape == x.shape and not np.shape(value):
         index, value = ..., WHERE(index, value, x)  # keeps the shapes fixed, whatever the mask holds
+    elif type(index) is not int and is_lone_flag(index):
+        widened = x[None].copy()
+        widened[np.reshape(index, 1)] = value
+        index, value = ..., widened[0]
     state = cell_of(x)
     cell = state.cell
     if type(index) is int and len(state.shape) == 1 and state is cell and 0 <= index < state.shape[0]:

@@ -12,9 +12,9 @@ from ..core.graph import Value
 from ..core.op import CONSTANT, MASKED, Linear, as_tensor
 from .arithmetic import STOP_GRADIENT
 from .opaque import record_call
-from .reductions import kept
+from .reductions import axes_of, kept
 from .scans import with_axis
-from .totals import as_float, axes_of, merged
+from .totals import as_float, merged
 
 
 def _mean_of_ties(values: Value, keys: Value) -> Value:

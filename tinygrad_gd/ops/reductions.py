@@ -16,6 +16,12 @@ from ..core.op import Elementwise, Op, as_tensor
 from .shapes import spread
 
 
+def axes_of(x: Value, axis: Any) -> Shape:
+    """NumPy's `axis` argument as a sorted tuple. A scalar accepts axis 0 and -1."""
+    whole = axis is None or (not x.ndim and axis in (0, -1))
+    return tuple(range(x.ndim) if whole else sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
 def kept(shape: Shape, axis: Shape) -> Shape:
     """`shape` after a reduction with keepdims."""
     return tuple(1 if k in axis else n for k, n in enumerate(shape))
@@ -53,8 +59,7 @@ class Reduction(Elementwise):
     def reduce(self, a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
         """The op with NumPy's signature."""
         a = as_tensor(a) if dtype is None else as_tensor(a).astype(dtype)
-        axes = tuple(range(a.ndim) if axis is None else sorted(normalize_axis_tuple(axis, a.ndim)))
-        return self(a, axis=axes, keepdims=bool(keepdims))
+        return self(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
 
 
 def _with_axes_kept(rule: Function) -> Function:

@@ -64,7 +64,8 @@ CUMPROD = _Cumprod("cumprod", np.cumprod, infer=_widened, formula="np.cumprod({0
 def with_axis(a: Value, axis: int | None) -> tuple[Value, int]:
     """A tensor and an axis counted from 0, for the functions in which `axis=None` means "flatten"."""
     a = as_tensor(a)
-    return (a.reshape(-1), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    a = a.reshape(-1) if axis is None or not a.ndim else a
+    return a, normalize_axis_index(axis or 0, a.ndim)
 
 
 def _register(op: Op, classic: Function, standard_name: str, neutral: int) -> None:

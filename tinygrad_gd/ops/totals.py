@@ -13,13 +13,9 @@ from ..core.dispatch import Function, implements
 from ..core.errors import InputError
 from ..core.graph import Shape, Value
 from ..core.op import MASKED, as_tensor
-from .reductions import ALL, ANY, MAX, MEAN, MIN, SUM, Reduction, count
+from .reductions import ALL, ANY, MAX, MEAN, MIN, SUM, Reduction, axes_of, count
 from .scans import products_before
 from .selection import direction
-
-
-def axes_of(x: Value, axis: Any) -> Shape:
-    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
 def as_float(x: Value) -> Value:

@@ -15,8 +15,9 @@ from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.op import MASKED, as_tensor
 from .rearranging import along, whole
+from .reductions import axes_of
 from .scans import by_doubling
-from .totals import axes_of, merged
+from .totals import merged
 from .writes import at, deliver
 
 _REDUCTIONS: dict[np.ufunc, Function] = {
