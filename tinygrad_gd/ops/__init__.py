@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     mutation,
     opaque,
     ordering,
+    pandas,
     pointwise,
     polynomials,
     products,

@@ -1,0 +1,77 @@
+"""How our version of a SciPy function is registered, and how it says what it can't do."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import TABLE, F, Function, name_of
+from ...core.errors import Error, UnsupportedError
+from ...core.graph import Value
+from ...core.op import as_array, as_node, holds_tensor
+from ...core.tensor import wrap
+from ...core.trace import current
+
+
+def stands_for(*functions: Any, always: bool = False) -> Callable[[F], F]:
+    """Register our version. Unless `always`, a call that holds no tensor goes to SciPy's own."""
+
+    def register(ours: F) -> F:
+        for function in functions:
+            TABLE[function] = functools.partial(_call, function, ours, always)
+        return ours
+
+    return register
+
+
+def _call(function: Any, ours: Function, always: bool, /, *args: Any, **kwargs: Any) -> Any:
+    if not (always or holds_tensor(args) or holds_tensor(list(kwargs.values()))):
+        return function(*args, **kwargs)
+    try:
+        return ours(*args, **kwargs)
+    except TypeError as error:
+        if not isinstance(error, Error):
+            try:
+                inspect.signature(ours).bind(*args, **kwargs)
+            except TypeError as mismatch:
+                raise unsupported(f"{name_of(function)} as called ({mismatch})", "Leave that out.") from None
+        raise
+
+
+def array(operand: Any) -> Value:
+    """SciPy's view of an argument: a tensor or an array, with no pandas labels."""
+    if holds_tensor(operand):
+        return wrap(as_node(operand))
+    return as_array(operand)[()]
+
+
+def inexact(operand: Any) -> Value:
+    """Likewise, with integers as float64."""
+    operand = array(operand)
+    return operand if operand.dtype.kind in "fc" else operand.astype(float)
+
+
+def double(operand: Any) -> Value:
+    """Likewise, in double precision."""
+    operand = array(operand)
+    return operand if operand.dtype.char in "dD" else operand.astype(np.promote_types(operand.dtype, float))
+
+
+def unsupported(what: str, mend: str) -> Error:
+    """The error to raise. The trace keeps it, in case the user's `except` swallows it."""
+    trace = current.get()
+    error = UnsupportedError(f"{what} has no derivative here. {mend}", trace and trace.root.place)
+    return error if trace is None else trace.refuse(error)
+
+
+def lacking(what: str) -> Function:
+    """A rule for a derivative that exists, but that we don't have."""
+
+    def rule(*args: Any, **settings: Any) -> Value:
+        raise unsupported(what, "Hold that argument constant with gd.stop_gradient, or use gd.custom_op.")
+
+    return rule

@@ -1,0 +1,133 @@
+"""What all distributions of one variable share: location and scale, the support, and freezing.
+
+Their formulas are in `distributions`. As in SciPy, invalid parameters give NaN.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ....core.dispatch import TABLE, Function
+from ....core.graph import Value
+from ....core.tensor import Tensor
+from ..calls import double, stands_for, unsupported
+from .distributions import FAMILIES, Family
+
+# What each function is below the support and above it.
+_OUTSIDE = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-math.inf, 0), "logsf": (0, -math.inf)}
+_CONTINUOUS = ("pdf", "logpdf", *_OUTSIDE, "ppf", "isf")
+_DISCRETE = ("pmf", "logpmf", *_OUTSIDE)
+
+
+def _unless(condition: Value, fill: Value, value: Value) -> Value:
+    """np.where, which leaves no node if the condition is on plain arrays and never holds."""
+    if not isinstance(condition, Tensor) and not np.any(condition):
+        return value
+    return np.where(condition, fill, value)
+
+
+def _logpdf(family: Family, z: Value, shapes: list[Value]) -> Value:
+    low, high = family.support(*shapes)
+    value = family.logpdf(z, *shapes)
+    if low is None and high is None:
+        return value
+    outside = value == -np.inf  # a density that is 0 at the edge has no finite log to differentiate
+    if low is not None:
+        outside = outside | (z <= low if family.open else z < low)
+    if high is not None:
+        outside = outside | (z > high)
+    return _unless(outside, -np.inf, value)
+
+
+def _logpmf(family: Family, k: Value, shapes: list[Value]) -> Value:
+    low, high = family.support(*shapes)
+    whole = np.floor(k)
+    outside = (k < low) | (k > whole)
+    return _unless(outside if high is None else outside | (k > high), -np.inf, family.logpdf(whole, *shapes))
+
+
+def _tail(family: Family, name: str, z: Value, shapes: list[Value], discrete: bool) -> Value:
+    low, high = family.support(*shapes)
+    value = family.formulas[name](np.floor(z) if discrete else z, *shapes)
+    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    value = _unless(z < low if discrete else z <= low, _OUTSIDE[name][0], value)
+    return _unless(z >= high, _OUTSIDE[name][1], value)
+
+
+def _quantile(family: Family, name: str, q: Value, shapes: list[Value]) -> Value:
+    low, high = family.support(*shapes)
+    value = family.formulas[name](q, *shapes)
+    value = _unless(q == int(name == "isf"), -np.inf if low is None else low, value)
+    value = _unless(q == int(name == "ppf"), np.inf if high is None else high, value)
+    return _unless((q < 0) | (q > 1), np.nan, value)
+
+
+def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Value:
+    """`distribution.name(x, *shapes, loc, scale)`."""
+    family, discrete = FAMILIES.get(type(distribution)), isinstance(distribution, stats.rv_discrete)
+    if family is None or not (name in family.formulas or name[-3:] in ("pdf", "pmf")):
+        raise unsupported(
+            f"stats.{distribution.name}.{name}", "Write its formula with NumPy and scipy.special."
+        )
+    if name in ("pdf", "pmf"):
+        return np.exp(evaluate("log" + name, distribution, *args, **kwargs))
+    x, *rest = args or [kwargs.pop("q" if name in ("ppf", "isf") else "k" if discrete else "x")]
+    shapes, loc, scale = distribution._parse_args(*rest, **kwargs)
+    x, shapes = double(x), [double(shape) for shape in shapes]
+    moved, scaled = not _is(loc, 0), not _is(scale, 1)
+    loc, scale = double(loc), double(scale)
+    with np.errstate(all="ignore"):
+        if name in ("ppf", "isf"):
+            value = _quantile(family, name, x, shapes)
+            value = loc + scale * value if moved or scaled else value
+        else:
+            z = x - loc if moved else x
+            z = z / scale if scaled else z
+            if name == "logpdf":
+                value = _logpdf(family, z, shapes)
+                value = value - np.log(scale) if scaled else value  # NaN unless the scale is positive
+            elif name == "logpmf":
+                value = _logpmf(family, z, shapes)
+            else:
+                value = _tail(family, name, z, shapes, discrete)
+        if name != "logpdf":
+            value = _unless(~(scale > 0), np.nan, value)
+        return _unless(np.logical_not(family.valid(*shapes)), np.nan, value)
+
+
+def _is(value: Any, default: int) -> bool:
+    return type(value) in (int, float) and value == default
+
+
+class Frozen:
+    """A distribution whose parameters hold tensors. SciPy's own would turn them into arrays."""
+
+    def __init__(self, dist: Any, /, *args: Any, **kwds: Any) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+
+    def __getattr__(self, name: str) -> Function:
+        method = getattr(type(self.dist), name, None) if name != "dist" and name[0] != "_" else None
+        if method is None:
+            raise AttributeError(name)
+        if method not in TABLE:
+            raise unsupported(f"The method {name} of this distribution", "Write its formula with NumPy.")
+        return lambda *x: TABLE[method](self.dist, *x, *self.args, **self.kwds)
+
+
+def _of_frozen(name: str, frozen: Any, x: Value) -> Value:
+    return evaluate(name, frozen.dist, x, *frozen.args, **frozen.kwds)
+
+
+for _kind, _example, _names in [
+    (stats.rv_continuous, stats.norm(), _CONTINUOUS),
+    (stats.rv_discrete, stats.poisson(1), _DISCRETE),
+]:
+    stands_for(_kind.__call__, _kind.freeze)(Frozen)
+    for _name in _names:
+        stands_for(getattr(_kind, _name))(functools.partial(evaluate, _name))
+        stands_for(getattr(type(_example), _name))(functools.partial(_of_frozen, _name))
