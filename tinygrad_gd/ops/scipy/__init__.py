@@ -2,7 +2,24 @@
 
 from __future__ import annotations
 
-from ...core.dispatch import ON_DEMAND
+from collections.abc import Sequence
+from typing import Any
 
-for _family in ("special", "linalg", "stats"):
+from ...core.dispatch import ADAPTERS, ON_DEMAND, TABLE, lookup
+
+for _family in ("special", "linalg", "stats", "integrate", "signal", "interpolate", "spatial", "fft"):
     ON_DEMAND[f"scipy.{_family}"] = f"{__name__}.{_family}"
+ON_DEMAND["scipy.optimize"] = f"{__name__}.solvers.roots"
+
+
+def _adapt(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """An argument is one of SciPy's objects: a sparse matrix, or the `self` of a method."""
+    if any(type(arg).__module__.startswith("scipy.sparse") for arg in args):
+        from .sparse import operate
+
+        return operate(function, args, kwargs)
+    ours = lookup(function)
+    return TABLE[None](function, args, kwargs) if ours is None else ours(*args, **kwargs)
+
+
+ADAPTERS["scipy"] = _adapt

@@ -1,0 +1,84 @@
+"""`quad`, by differentiating under the integral sign. A limit adds the integrand there, by Leibniz's rule."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import integrate
+
+from ....core.dispatch import Function
+from ....core.graph import Value
+from ....core.op import holds_tensor
+from ..calls import double, stands_for, unsupported
+from .programs import Callback
+from .solutions import Outcome, Problem, Wanted, frozen, solved
+
+
+class Integral(Problem):
+    name, state = "quad", False
+
+    def solve(self, function: Function, *arrays: Value, strict: bool = False) -> Outcome:
+        options = dict(self.options)
+        if strict:
+            options |= {"epsabs": 0, "epsrel": 1e-12, "limit": 500, "full_output": 1}
+        report = integrate.quad(function, *map(float, arrays), **options)
+        return Outcome(report[0], 0, report)
+
+    def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
+        if any(wanted.arrays) and "weight" in dict(self.options):
+            raise unsupported("quad with weight=, by its limits,", "Put the weight into the integrand.")
+        directions = np.eye(wanted.size)
+
+        @functools.cache  # the integrals of all the slopes ask for much the same points
+        def slopes(x: float) -> Any:
+            return callback.along([x], wanted.parameters, directions)[1][0]
+
+        def entry(k: int, x: float) -> Any:
+            return slopes(x)[k]
+
+        ends = [
+            sign * callback(x) if asked and np.isfinite(x) else 0.0
+            for sign, x, asked in zip((-1, 1), arrays, wanted.arrays)
+        ]
+        return [*ends, [self.solve(functools.partial(entry, k), *arrays).result for k in range(wanted.size)]]
+
+
+@stands_for(integrate.quad, always=True)
+def quad(
+    func: Function, a: Any, b: Any, args: Any = (), full_output: int = 0, *tolerances: Any, **options: Any
+) -> Any:
+    """The estimate of the error is that of the first run, and has no gradient."""
+    args = args if isinstance(args, tuple) else (args,)
+    options |= dict(zip(("epsabs", "epsrel", "limit", "points", "weight", "wvar"), tolerances))
+    if options.pop("complex_func", False):
+        real, imag = (
+            quad(lambda x, part=part: part(func(x, *args)), a, b, (), full_output, **options)
+            for part in (np.real, np.imag)
+        )
+        reports = [{"real": real[2:], "imag": imag[2:]}] if full_output else []
+        return real[0] + 1j * imag[0], real[1] + 1j * imag[1], *reports
+    if not callable(func) and not holds_tensor([a, b, *args]):
+        return integrate.quad(func, a, b, args, full_output, **options)
+    problem = Integral(frozen(options | {"full_output": full_output}))
+    value, _, report = solved(problem, lambda x: func(x, *args), double(a), double(b))
+    return value, *report[1:]
+
+
+@stands_for(integrate.dblquad, always=True)
+def dblquad(
+    func: Function,
+    a: Any,
+    b: Any,
+    gfun: Any,
+    hfun: Any,
+    args: Any = (),
+    epsabs: float = 1.49e-8,
+    epsrel: float = 1.49e-8,
+) -> Any:
+    def inner(x: Value) -> Value:
+        low, high = (limit(x) if callable(limit) else limit for limit in (gfun, hfun))
+        return quad(func, low, high, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
+
+    return quad(inner, a, b, epsabs=epsabs, epsrel=epsrel)

@@ -1,0 +1,117 @@
+"""Roots, by the implicit function theorem: if f(x, p) = 0, then dx/dp = -(df/dx)⁻¹ df/dp.
+
+Brackets and starting points get no gradient, since the root doesn't move with them.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from ....core.dispatch import Function
+from ....core.graph import Value
+from ....core.op import holds_tensor
+from ...arithmetic import STOP_GRADIENT
+from ..calls import double, stands_for, unsupported
+from .programs import Callback
+from .solutions import Outcome, Problem, Wanted, frozen, solved
+
+
+@dataclasses.dataclass(frozen=True)
+class Root(Problem):
+    solver: str
+    starts: tuple[str, ...]  # the keywords of its arrays
+    given: tuple[str, ...]  # those of the derivatives that the user passed, which we supply ourselves
+    integrates = False
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.solver
+
+    def solve(self, function: Any, *arrays: Value, strict: bool = False) -> Outcome:
+        options = dict(
+            self.options, **{key: x if np.ndim(x) else float(x) for key, x in zip(self.starts, arrays)}
+        )
+        if "options" in options:
+            options["options"] = dict(options["options"])
+        if isinstance(function, Callback):
+            options |= dict.fromkeys(self.given, functools.partial(self._derivative, function))
+        if self.solver not in ("root", "root_scalar"):
+            options["full_output"] = True
+        report = getattr(optimize, self.solver)(function, **options)
+        if self.solver == "root":
+            return Outcome(report.x, int(report.success), report)
+        if self.solver == "root_scalar":
+            return Outcome(report.root, int(report.converged), report)
+        status = report[2] if self.solver == "fsolve" else np.all(getattr(report[1], "converged", report[1]))
+        return Outcome(report[0], int(status), report)
+
+    def _derivative(self, callback: Callback, x: Value) -> Value:
+        jacobian = callback.along([x], (0,), np.eye(np.size(x)))[1]
+        return (
+            jacobian if self.solver in ("fsolve", "root") else np.diagonal(jacobian).reshape(np.shape(x))[()]
+        )
+
+    def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
+        n = result.size
+        residual, jacobian = callback.along([result], (0, *wanted.parameters), np.eye(n + wanted.size))
+        if residual.size != n:
+            raise unsupported(
+                f"{self.solver} with {residual.size} equations in {n} unknowns", "Make them equal."
+            )
+        try:
+            steps = np.linalg.solve(jacobian[:, :n], -np.column_stack([np.ravel(residual), jacobian[:, n:]]))
+        except np.linalg.LinAlgError:
+            steps = np.full((n, 1 + wanted.size), np.nan)
+        # If Newton's method would still move it, this is not a root and the theorem says nothing.
+        loose = max([1e-4, *(v for k, v in self.options if k.endswith("tol"))])
+        is_root = np.all(np.abs(steps[:, 0]) <= 10 * loose * (1 + np.abs(np.ravel(result))))
+        return [*[None] * len(arrays), steps[:, 1:] if is_root else steps[:, 1:] * np.nan]
+
+
+def _find_root(solver: Any, /, *args: Any, **kwargs: Any) -> Any:
+    options = inspect.signature(solver).bind(*args, **kwargs).arguments
+    function, extra = options.pop(next(iter(options))), options.pop("args", ())
+    extra = extra if isinstance(extra, tuple) else (extra,)
+    full, helpers = options.pop("full_output", False), {}
+    for key in ("fprime", "fprime2", "jac", "callback", "col_deriv"):
+        if value := options.pop(key, None):
+            helpers[key] = value
+    paired = helpers.get("jac") is True or helpers.get("fprime") is True
+    starts = {
+        key: options.pop(key) for key in ("a", "b", "x0", "x1", "bracket") if options.get(key) is not None
+    }
+    given = tuple(key for key in ("fprime", "jac") if key in helpers)
+    problem = Root(frozen(options), solver.__name__, tuple(starts), given)
+
+    def residual(x: Value) -> Value:
+        return function(x, *extra)[0] if paired else function(x, *extra)
+
+    root, _, report = solved(problem, residual, *[STOP_GRADIENT(double(x)) for x in starts.values()])
+    if not holds_tensor(root):
+        if helpers:  # with these, SciPy takes other steps
+            return solver(*args, **kwargs)
+        return report if full or solver in (optimize.root, optimize.root_scalar) else root
+    if "callback" in helpers:
+        raise unsupported(f"{solver.__name__} with callback=", "Leave that out.")
+    if solver is optimize.root:
+        report.x, report.fun = root, double(residual(root))
+    elif solver is optimize.root_scalar:
+        report.root = root
+    elif not full:
+        return root
+    else:
+        if hasattr(report[1], "root"):
+            report[1].root = root
+        return root, *report[1:]
+    return report
+
+
+for _name in ("brentq", "brenth", "bisect", "ridder", "toms748", "newton", "fsolve", "root", "root_scalar"):
+    _solver: Function = getattr(optimize, _name)
+    stands_for(_solver, always=True)(functools.partial(_find_root, _solver))
