@@ -17,8 +17,10 @@ from ..ops.shapes import as_shape
 
 
 def _stacked(nest: Any) -> Value:
+    if hasattr(type(nest), "_adapter"):
+        return nest.to_numpy()
     if isinstance(nest, Tensor):
-        return nest.to_numpy() if hasattr(nest, "_adapter") else nest
+        return nest
     return np.stack([_stacked(item) for item in nest]) if holds_tensor(nest) else np.asarray(nest)
 
 

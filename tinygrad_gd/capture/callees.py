@@ -151,7 +151,9 @@ def tensors_in(nest: Any) -> bool:
     kind = type(nest)
     if issubclass(kind, list | tuple):
         return any(map(tensors_in, nest))
-    return any(map(tensors_in, nest.values())) if kind is dict else issubclass(kind, Tensor)
+    if kind is dict:
+        return any(map(tensors_in, nest.values()))
+    return issubclass(kind, Tensor) or (kind.__name__ == "Table" and hasattr(kind, "_adapter"))
 
 
 def values_in(nest: Any) -> Any:
@@ -173,7 +175,7 @@ def _callback(arg: Any) -> Any:
         return arg
     new = redirect(arg)
     unchanged = type(new) is functools.partial and new.func is _call
-    return arg if unchanged and type(arg) is not BuiltinFunctionType else new
+    return arg if unchanged and _home(arg) not in ("math", "cmath", "_operator") else new
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -184,7 +186,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if kind is np.ufunc and not kwargs and len(args) == 1 and type(args[0]) not in (list, tuple):
         return function(*args)
     receiver = getattr(function, "__self__", None) if kind in (MethodType, BuiltinFunctionType) else None
-    if isinstance(now(receiver), Tensor):
+    if SHADOWS and now(receiver) is not receiver:
         return redirect(getattr(now(receiver), function.__name__))(*args, **kwargs)
     known = kind.__hash__ is not None and kind is not MethodType
     given = (*args, *kwargs.values())
@@ -199,7 +201,11 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_on_tensors(function, receiver, args, kwargs)
     if getattr(function, "__name__", "") in GENERATORS and all(arg is None for arg in given):
         UNSEEDED["count"] += 1
-    if calls_back and (found := _registered(function, args)):
+    if calls_back and _home(function) == "pandas":
+        from ..ops.pandas.functions import call_back
+
+        return call_back(function, args, kwargs)
+    if (calls_back or kind is np.vectorize) and (found := _registered(function, args)):
         return dispatch(*found, kwargs)
     return function(*args, **kwargs)
 
@@ -241,7 +247,7 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
     if home == "scipy" and name == "dot" and receiver is not None:
         return dispatch(np.matmul, (receiver, *args), kwargs)
     if home == "pandas":
-        from ..ops.pandas import call_pandas
+        from ..ops.pandas.functions import call_pandas
 
         return call_pandas(function, args, kwargs)
     try:

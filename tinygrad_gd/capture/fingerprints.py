@@ -31,7 +31,10 @@ def checksum(array: Any) -> int:
         n = min(len(data) // 8, _WORDS)
         whole = data[: 8 * n].view(np.uint64)
         middles = data[4 : max(8 * n - 4, 4)].view(np.uint64)
-        sums = int(whole.dot(weights[:n])), int(middles.copy().dot(weights[: len(middles)]))
+        sums = (
+            int(np.einsum("i,i", whole, weights[:n])),
+            int(np.einsum("i,i", middles, weights[: len(middles)])),
+        )
         total = hash((total, *sums, data[max(8 * n - 4, 0) :].tobytes()))
     return total
 

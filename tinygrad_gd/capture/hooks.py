@@ -18,8 +18,8 @@ from ..core.trace import current
 from .arrays import asarray, concatenated, refuse_truncation
 from .callees import HOOKED, recompiled, tensors_in, values_in
 from .callees import redirect as redirect
-from .ownership import is_users, package_of
-from .shadows import SHADOWS, all_now, now, writable
+from .ownership import is_table, is_users, package_of
+from .shadows import ORIGINALS, SHADOWS, all_now, now, writable
 
 _NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift")
 _BINARY = {name: getattr(operator, f"__{name}__") for name in (*_NAMES, "and", "or", "xor")}
@@ -47,7 +47,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
     elif type(a) in _NUMBERS and (method := _users_method(b, f"__r{name}__")):
         if type(a) is not np.ndarray and (result := method(b, a)) is not NotImplemented:
             return result
-    elif isinstance(b, Tensor) and package_of(type(a)) in ("pandas", "scipy"):
+    elif type(b) not in (list, tuple, dict) and tensors_in(b) and package_of(type(a)) in ("pandas", "scipy"):
         return getattr(b, f"__r{name}__")(a)
     return _BINARY[name](_beside(b, a), _beside(a, b))
 
@@ -66,22 +66,16 @@ def inplace(name: str, a: Any, b: Any) -> Any:
         refuse_truncation(a.dtype, b)
         a = writable(a)
     if isinstance(a, Tensor):
-        if not a.shape and any(a is shadow.tensor for shadow in list(SHADOWS.values())):
+        if not a.shape and id(a) in ORIGINALS:
             a[...] = _BINARY[name](a, b)  # it stands for a 0-d array, which, unlike a scalar, changes
             return a
     elif method := _users_method(a, f"__i{name}__"):
         return method(a, b)
     elif not hasattr(a, f"__i{name}__"):
         return binary(name, a, b)
-    elif isinstance(b, Tensor) and package_of(type(a)) == "pandas":
-        return _INPLACE[name](_labelled(a), b)
+    elif is_table(a) and tensors_in(b):
+        a = writable(a)
     return _INPLACE[name](a, b)
-
-
-def _labelled(data: Any) -> Any:
-    from ..ops.pandas import lift
-
-    return lift(data)
 
 
 def attribute(x: Any, name: str) -> Any:
@@ -109,6 +103,8 @@ def holder(x: Any, name: str) -> Any:
     found = getattr(type(x), name, None)
     if type(found) is property and type(found.fset) is FunctionType and is_users(found.fset):
         return _Setter(functools.partial(recompiled(found.fset), x))
+    if found is None and (is_table(x) or hasattr(type(x), "_adapter")) and name in x:
+        return _Setter(functools.partial(setitem, x, name))  # frame.column = value
     return x
 
 
@@ -126,8 +122,10 @@ def getitem(x: Any, key: Any) -> Any:
                 return concatenated(x, key)
         elif method := _users_method(x, "__getitem__"):
             return now(method(x, key))
-        elif isinstance(key, Tensor) and package_of(kind) == "pandas":
-            key = key.plain() if hasattr(key, "_adapter") else key.value
+        elif package_of(kind) == "pandas" and tensors_in(key):
+            from ..ops.pandas.labelled import plain
+
+            key = plain(key)
     return now(x[key]) if SHADOWS else x[key]
 
 
@@ -143,10 +141,13 @@ def _is_view(x: Any, key: Any) -> bool:
 
 
 def setitem(x: Any, key: Any, value: Any) -> None:
-    x, value = now(x), all_now(value) if hasattr(x, "shape") else value
+    x = now(x)
+    value = value if type(x) in (list, dict) else all_now(value)
     if type(x) is np.ndarray and (tensors_in(value) or tensors_in(key)):
         refuse_truncation(x.dtype, value)
         x = writable(x)
+    elif type(x) not in _SIMPLE and package_of(type(x)) == "pandas" and tensors_in([key, value]):
+        x = writable(x) if is_table(x) else getattr(writable(x.obj), x.name)  # or its `.loc`
     if method := _users_method(x, "__setitem__"):
         method(x, key, value)
     else:
@@ -180,8 +181,7 @@ def update(name: str, slot: tuple[Any, Any], value: Any) -> None:
     """`x[key] += value` or `x.name += value`. An array that got a shadow stays where it is kept."""
     old, store = slot
     new = inplace(name, old, value)
-    stand_ins = (pair for shadow in list(SHADOWS.values()) for pair in [(shadow.owner, shadow.tensor)])
-    store(next((plain for plain, tensor in stand_ins if tensor is new), new))
+    store(ORIGINALS.get(id(new), new))
 
 
 def rows(x: Any) -> Any:

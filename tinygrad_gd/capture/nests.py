@@ -12,12 +12,16 @@ from ..core.errors import KindError
 from ..core.graph import Value
 from ..core.op import as_array, holds_tensor
 from ..core.tensor import Tensor
+from .ownership import is_table
 
 # None for a leaf, else (type, keys or None, the structures of the children). It is hashable.
 Structure = Any
 
 
-def flatten(nest: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
+def flatten(
+    nest: Any, is_leaf: Callable[[Any], bool] | None = None, tables: bool = False
+) -> tuple[list[Any], Structure]:
+    """With `tables`, the labels of a Series or a DataFrame go into the structure, and its values are a leaf."""
     leaves: list[Any] = []
 
     def visit(item: Any) -> Structure:
@@ -25,6 +29,10 @@ def flatten(nest: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[li
             return type(item), tuple(item), tuple(map(visit, item.values()))
         if isinstance(item, list | tuple) and not (is_leaf and is_leaf(item)):
             return type(item), None, tuple(map(visit, item))
+        if (isinstance(item, Tensor) and hasattr(type(item), "_adapter")) or (tables and is_table(item)):
+            from ..ops.pandas.labelled import Labels, bare
+
+            return Labels(item), None, (visit(bare(item)),)
         leaves.append(item)
         return None
 
@@ -65,7 +73,7 @@ def parameters(theta: Any) -> tuple[list[Value], Structure]:
     """The leaves of θ as float arrays (or tensors, inside another trace), and its structure."""
     if type(theta) is np.ndarray and theta.dtype == np.float64:
         return [theta], None
-    leaves, structure = flatten(theta, is_array)
+    leaves, structure = flatten(theta, is_array, tables=True)
     return [_as_parameter(leaf) for leaf in leaves], structure
 
 
@@ -85,7 +93,7 @@ def _as_parameter(leaf: Any) -> Value:
 
 def leaf_names(structure: Structure, name: str) -> list[str]:
     """How each leaf is reached from a nest called `name`, such as "theta['W'][0]"."""
-    if structure is None:
+    if structure is None or not isinstance(structure[0], type):  # an array, or one with pandas labels
         return [name]
     _, keys, children = structure
     keys = range(len(children)) if keys is None else keys

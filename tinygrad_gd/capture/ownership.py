@@ -29,6 +29,12 @@ def is_library(package: str) -> bool:
     return package in _PACKAGES
 
 
+def is_table(x: Any) -> bool:
+    """Is this a Series or a DataFrame? pandas need not be loaded."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and issubclass(type(x), (pandas.Series, pandas.DataFrame))
+
+
 def is_users(thing: Any) -> bool:
     """Is this function or class the user's? A doctest has a library's globals, but is not its code."""
     if type(thing) is FunctionType and thing.__code__.co_filename.startswith("<doctest"):

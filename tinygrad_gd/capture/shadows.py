@@ -18,9 +18,11 @@ from ..core.errors import InputError, UnsupportedError
 from ..core.op import as_tensor
 from ..core.tensor import Tensor, wrap
 from ..ops.cells import Cell, View, cell_of
+from .ownership import is_table
 
-SHADOWS: dict[int, Shadow] = {}  # by the id of the array that owns the memory
-made: ContextVar[list[Shadow] | None] = ContextVar("shadows", default=None)
+SHADOWS: dict[int, Any] = {}  # by the id of the array that owns the memory, or of the pandas object
+ORIGINALS: dict[int, Any] = {}  # by the id of the tensor, the plain object that it stands for
+made: ContextVar[list[Any] | None] = ContextVar("shadows", default=None)
 
 
 def owner_of(array: Any) -> Any:
@@ -53,6 +55,9 @@ class Shadow:
         self.memory: Any = None  # for each entry in memory, its position in the tensor
         owner[...] = np.nan
 
+    def restore(self) -> None:
+        self.owner[...] = self.before
+
     def of(self, array: Any) -> Tensor:
         if id(array) not in self.views:
             tensor = wrap(None)  # type: ignore[arg-type]
@@ -76,10 +81,26 @@ class Shadow:
         return positions
 
 
+class TableShadow:
+    """The same for a Series or a DataFrame, which is itself left alone."""
+
+    def __init__(self, owner: Any) -> None:
+        from ..ops.pandas.functions import Table, lift  # type: ignore[attr-defined]
+
+        self.owner, self.tensor = owner, Table(owner) if owner.ndim == 2 else lift(owner)
+
+    def restore(self) -> None:
+        pass
+
+    def of(self, table: Any) -> Any:
+        return self.tensor
+
+
 def now(value: Any) -> Any:
     """`value`, or the tensor that stands for it."""
-    if SHADOWS and issubclass(type(value), np.ndarray):
-        shadow = SHADOWS.get(id(value if value.base is None else owner_of(value)))
+    if SHADOWS:
+        is_view = issubclass(type(value), np.ndarray) and value.base is not None
+        shadow = SHADOWS.get(id(owner_of(value) if is_view else value))
         if shadow is not None:
             return shadow.of(value)
     return value
@@ -100,8 +121,10 @@ def all_now(nest: Any) -> Any:
 
 
 def writable(array: Any) -> Any:
-    """The tensor to write to in place of a plain array of floats. Anything else is returned as it is."""
+    """The tensor to write to in place of a plain array of floats, or of a table. Anything else stays."""
     array, shadows = now(array), made.get()
+    if shadows is not None and is_table(array):
+        return _add(TableShadow(array), shadows).tensor
     if type(array) is not np.ndarray or array.dtype.kind not in "fc" or shadows is None:
         return array
     owner = owner_of(array)
@@ -109,9 +132,13 @@ def writable(array: Any) -> Any:
         raise InputError("This array is read-only. Write to a copy of it.")
     if owner.dtype != array.dtype:
         raise UnsupportedError("This is a view of an array of another dtype. Write to that array itself.")
-    shadows.append(Shadow(owner))
-    SHADOWS[id(owner)] = shadows[-1]
-    return shadows[-1].of(array)
+    return _add(Shadow(owner), shadows).of(array)
+
+
+def _add(shadow: Any, shadows: list[Any]) -> Any:
+    shadows.append(shadow)
+    SHADOWS[id(shadow.owner)], ORIGINALS[id(shadow.tensor)] = shadow, shadow.owner
+    return shadow
 
 
 @contextlib.contextmanager
@@ -120,7 +147,7 @@ def shadowing() -> Iterator[None]:
     if made.get() is not None:
         yield
         return
-    shadows: list[Shadow] = []
+    shadows: list[Any] = []
     token = made.set(shadows)
     try:
         yield
@@ -128,4 +155,5 @@ def shadowing() -> Iterator[None]:
         made.reset(token)
         for shadow in shadows:
             SHADOWS.pop(id(shadow.owner), None)
-            shadow.owner[...] = shadow.before
+            ORIGINALS.pop(id(shadow.tensor), None)
+            shadow.restore()

@@ -146,10 +146,10 @@ def _is_real(x: Any) -> bool:
 
 def plain_twin(x: Any) -> Any:
     """An object of the type that `x` would have without us."""
+    if hasattr(type(x), "_adapter"):
+        return x.positions if isinstance(x, Tensor) else x.frame
     if not isinstance(x, Tensor) or not x._in_trace():
         return x
-    if hasattr(x, "_adapter"):
-        return x.labels
     return hollow(x) if x.shape else x.dtype.type(0)
 
 

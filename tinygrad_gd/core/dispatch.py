@@ -51,11 +51,11 @@ def name_of(function: Any) -> str:
 
 def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call our version of `function`, on arguments that hold a tensor."""
-    for arg in args:
-        kind = type(arg)
-        adapter = ADAPTERS.get(getattr(kind, "_adapter", None) or kind.__module__.partition(".")[0])
-        if adapter is not None:
-            return adapter(function, args, kwargs)
+    for arg in (*args, *kwargs.values()):
+        for kind in set(map(type, arg)) if type(arg) in (list, tuple) else (type(arg),):
+            adapter = ADAPTERS.get(getattr(kind, "_adapter", None) or kind.__module__.partition(".")[0])
+            if adapter is not None:
+                return adapter(function, args, kwargs)
     ours = lookup(function)
     if "out" in kwargs:
         rest = {key: value for key, value in kwargs.items() if key != "out"}

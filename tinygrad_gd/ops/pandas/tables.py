@@ -1,0 +1,162 @@
+"""A DataFrame of which only some columns depend on the parameters. The others may hold text or dates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...core.graph import Value
+from ...core.op import as_tensor, holds_tensor
+from .labelled import PANDAS, Indexer, Labelled, bare, gathered, label, lift, plain, unsupported
+from .summaries import Groups
+
+_ROW_MOVES = ("head", "tail", "reindex", "drop", "sort_index", "reset_index", "set_index", "sort_values")
+
+
+class Table:
+    """`live` maps a column's name to a flat tensor. In `frame`, that column holds positions in the tensor."""
+
+    _adapter = "pandas"
+    __pandas_priority__ = __array_priority__ = 5000
+    ndim = 2
+
+    def __init__(self, frame: Any, live: dict[Any, Value] | None = None) -> None:
+        self.frame = frame.copy()
+        self.live = {name: x for name, x in (live or {}).items() if name in frame.columns}
+
+    @classmethod
+    def of(cls, columns: dict[Any, Any], index: Any, order: Any) -> Table:
+        pairs = {name: _placed(value) for name, value in columns.items()}
+        frame = pd.DataFrame({name: column for name, (column, _) in pairs.items()}, index, order)
+        return cls(frame, {name: x for name, (_, x) in pairs.items() if x is not None})
+
+    def numeric(self) -> Any:
+        """The whole table as one Labelled."""
+        return label(as_tensor(np.stack([bare(self[name]) for name in self], 1)), self.frame.axes)
+
+    def moved(self, move: Callable[[Any], Any]) -> Any:
+        result = move(self.frame)
+        if isinstance(result, pd.DataFrame):
+            table = Table(result, self.live)
+            return table if table.live else result
+        # One row, column or entry: a table of the columns' numbers tells which columns it is from.
+        numbers = np.broadcast_to(np.arange(self.frame.shape[1]), self.frame.shape)
+        names = self.frame.columns[np.unique(move(pd.DataFrame(numbers, *self.frame.axes)))]
+        if len(names) == 1:
+            return gathered(self.live[names[0]], result) if names[0] in self.live else result
+        return self.numeric().moved(move) if self.live.keys() & set(names) else result
+
+    def write(self, assign: Callable[[Any, Any], None], value: Any) -> None:
+        touched = pd.DataFrame(0.0, *self.frame.axes)
+        assign(touched, 1.0)
+        names = [name for name in touched if (touched[name] == 1).any() or name not in self]
+        if len(names) > 1 or len(touched) != len(self):
+            raise unsupported("writing to several columns, or to a new row")
+        for name in names:
+            old = as_tensor(bare(self[name]) if name in self else np.full(len(self), np.nan))
+            new, values = _placed(as_tensor(value) if np.isscalar(value) else lift(value), always=True)
+            self.frame[name] = np.arange(float(len(self)))
+            assign(self.frame, new + len(self))
+            self.live[name] = np.concatenate([old, values])
+
+    def __getitem__(self, key: Any) -> Any:
+        if pd.api.types.is_scalar(key) and key in self.live:
+            return gathered(self.live[key], self.frame[key])
+        return self.moved(lambda frame: frame[plain(key)])
+
+    def __setitem__(self, name: Any, value: Any) -> None:
+        if type(name) is list:
+            value = lift(value)
+            for k, column in enumerate(name):
+                self[column] = value.iloc[:, k] if type(value) is Labelled else value[:, k]
+            return
+        if not pd.api.types.is_hashable(name) or isinstance(name, slice):
+            raise unsupported("writing to rows of a frame")
+        self.frame[name], values = _placed(value)
+        self.live.pop(name, None)
+        if values is not None:
+            self.live[name] = values
+
+    def __delitem__(self, name: Any) -> None:
+        del self.frame[name]
+        self.live.pop(name, None)
+
+    def assign(self, **columns: Any) -> Table:
+        result = self.copy()
+        for name, value in columns.items():
+            result[name] = value(result if result.live else result.frame) if callable(value) else value
+        return result
+
+    def copy(self, deep: bool = True) -> Table:
+        return Table(self.frame, self.live)
+
+    def groupby(self, by: Any = None, **how: Any) -> Groups:
+        return Groups(self, by, **how)
+
+    def dropna(self, **how: Any) -> Any:
+        gaps = self.frame.copy()
+        for name in self.live:
+            gaps[name] = gaps[name].mask(plain(np.isnan(self[name])))
+        return Table(gaps.dropna(**how), self.live)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.frame)
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self.frame
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("frame", "live"):
+            raise AttributeError(name)
+        if name in ("index", "columns", "axes", "shape", "empty"):
+            return getattr(self.frame, name)
+        if name in ("loc", "iloc", "at", "iat"):
+            return Indexer(self, name)
+        if name in _ROW_MOVES:
+            return lambda *args, **kwargs: self._rearranged(name, args, kwargs)
+        return (
+            self[name] if name in self and not hasattr(pd.DataFrame, name) else getattr(self.numeric(), name)
+        )
+
+    def _rearranged(self, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        keys = np.ravel(args[0] if args else kwargs.get("by", kwargs.get("keys", []))).tolist()
+        by_value = method in ("set_index", "sort_values") and self.live.keys() & set(keys)
+        if by_value or kwargs.keys() & {"inplace", "fill_value"}:
+            raise unsupported(f"`.{method}` with these arguments")
+        return self.moved(lambda frame: getattr(frame, method)(*args, **kwargs))
+
+
+def _placed(value: Any, always: bool = False) -> tuple[Any, Value]:
+    """What stands for `value` in a frame, and the flat tensor that this points into, if there is one."""
+    if not always and not holds_tensor(value):
+        return value, None
+    values = as_tensor(bare(value))
+    at = np.arange(float(values.size)).reshape(values.shape)[()]
+    return value.like(at) if type(value) is Labelled else at, values.reshape(-1)
+
+
+def _as_numbers(name: str) -> Any:
+    return lambda self, *args, **kwargs: getattr(self.numeric(), name)(*args, **kwargs)
+
+
+def _in_place(name: str) -> Any:
+    def method(self: Table, other: Any) -> Table:
+        self[list(self)] = getattr(self.numeric(), name)(other)
+        return self
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
+    for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(Table, _method, _as_numbers(_method))
+for _name in ("iadd", "isub", "imul", "itruediv", "ipow"):
+    setattr(Table, f"__{_name}__", _in_place(f"__{_name}__"))
+for _name in ("neg", "abs", "lt", "le", "gt", "ge", "eq", "ne", "array", "array_ufunc", "array_function"):
+    setattr(Table, f"__{_name}__", _as_numbers(f"__{_name}__"))
