@@ -193,7 +193,9 @@ class Tensor:
         return complex(release(self.node, "complex()"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(release(self.node, "its conversion to a plain array"), dtype)
+        masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
+        how = "a masked array (use its `.filled(np.nan)`)" if masked else "its conversion to a plain array"
+        return np.array(release(self.node, how), dtype)
 
     def __hash__(self) -> int:
         return hash(release(self.node, "its use as a key")) if self._in_trace() else id(self)

@@ -11,6 +11,7 @@ import numpy as np
 from ..capture.calls import Call, positions
 from ..capture.nests import flatten, unflatten
 from ..core.backprop import stabilised
+from ..core.errors import KindError
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
@@ -26,6 +27,16 @@ class Transformed(Generic[P]):
     """A function made from a user's function. It pickles whenever the user's function does."""
 
     def __init__(self, function: Callable[P, Any], *options: Any) -> None:
+        if not callable(function):
+            raise KindError(
+                f"This needs a function, not {type(function).__name__}. Write gd.grad(J)(theta), not "
+                "gd.grad(J(theta)). For a tensor, call its .backward()."
+            )
+        if options and np.asarray(options[0]).dtype.kind != "i":
+            raise KindError(
+                "argnums must be the position of an argument, or several positions. The parameters "
+                "themselves go to the function that comes back: gd.grad(J)(theta)."
+            )
         functools.update_wrapper(self, function, updated=())
         self.function, self.options = function, options
 

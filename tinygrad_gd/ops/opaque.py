@@ -67,9 +67,12 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     def recorded(value: Value, part: int | None) -> Tensor:
         settings = {"function": function, "form": form, "part": part}
         value = np.asarray(value)[()]
-        return wrap(
-            Node(OPAQUE, tuple(nodes), settings, value.shape, value.dtype, value, root, root.place or here())
-        )
+        place = root.place or here()
+        tensor = wrap(Node(OPAQUE, tuple(nodes), settings, value.shape, value.dtype, value, root, place))
+        if value.shape and root.guards is not None and not part:
+            # Its shape may depend on values, and Python may use that alone, as in len(x[x > 0]).
+            assume(record_call(np.size, (tensor,), {}).node)
+        return tensor
 
     root = trace.root
     if _is_numeric(result) or type(result) in (bool, int, float):

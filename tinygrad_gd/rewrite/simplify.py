@@ -19,7 +19,7 @@ from ..ops.indexing import ARRAY, INDEX, SCATTER, pieces_of
 from ..ops.joining import STACK
 from ..ops.logic import AND
 from ..ops.reductions import Reduction
-from ..ops.selection import WHERE
+from ..ops.selection import ABSOLUTE, WHERE
 from ..ops.shapes import BROADCAST, RESHAPE, TRANSPOSE
 from .factors import hoist_factors
 
@@ -100,6 +100,8 @@ class Simplifier:
         if not shape and op.infer and all(n.op is CONSTANT and not n.shape for n in inputs):
             with np.errstate(all="ignore"):
                 return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
+        if op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f":  # σ(z) and σ(-z) share exp(-|z|)
+            return self.make(op, inputs[0].inputs, settings, shape, dtype)
         if is_pointwise(op):
             if shape and any(n.op is BROADCAST for n in inputs):  # compute on the small operands, then spread
                 small = [n.inputs[0] if n.op is BROADCAST else n for n in inputs]

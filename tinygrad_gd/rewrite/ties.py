@@ -17,7 +17,7 @@ import numpy as np
 
 from ..core.backprop import AFTER_BACKWARD, backprop, between, remade
 from ..core.graph import Node, Value, evaluate, walk
-from ..core.op import INPUT, OPS, Elementwise, Flow, as_node
+from ..core.op import OPS, Elementwise, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import ASTYPE, MULTIPLY, STOP_GRADIENT
@@ -225,7 +225,7 @@ def _kinks_meet(graph: _Graph) -> bool:
             feeds.update(node.inputs)
     if not any(n.op in KINKS for n in feeds if n in graph.live):
         return False
-    if any(n.op is INPUT and n.value is None for n in walk(graph.outputs)):
+    if (current.get() or Trace()).root.unread:
         return False  # the rows are not in memory, so we can't look
     after: dict[Node, Value] = {}  # the entries that come after a tie; a scalar stands for all of them
     meetings = []
