@@ -144,7 +144,7 @@ def logspace(
 
 @implements(np.geomspace)
 def geomspace(start: Value, stop: Value, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Value:
-    start, stop = as_float(start), as_float(stop)
+    start, stop = (as_float(x) * np.float64(1) for x in (start, stop))
     return np.moveaxis(start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint)), 0, axis)
 
 

@@ -9,7 +9,12 @@ import numpy as np
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Shape, Value
-from ..core.op import as_tensor
+from ..core.op import as_tensor, holds_tensor
+
+
+def _array(x: Value) -> Value:
+    """Plain data stays plain: the gradient may come through the function's closure alone, or not at all."""
+    return as_tensor(x) if holds_tensor(x) else np.asarray(x)
 
 
 def _assembled(results: list[Value], shape: Shape) -> Value:
@@ -17,13 +22,13 @@ def _assembled(results: list[Value], shape: Shape) -> Value:
         raise InputError(
             "There is nothing to apply the function to, so its shape is unknown. Pass some data."
         )
-    stacked = np.stack([as_tensor(result) for result in results])
+    stacked = _array(results)
     return stacked.reshape(shape + stacked.shape[1:])
 
 
 @implements(np.apply_along_axis)
 def apply_along_axis(func1d: Function, axis: int, arr: Value, *args: Any, **kwargs: Any) -> Value:
-    rows = np.moveaxis(as_tensor(arr), axis, -1)
+    rows = np.moveaxis(_array(arr), axis, -1)
     shape, axis = rows.shape[:-1], axis % rows.ndim
     result = _assembled([func1d(rows[index], *args, **kwargs) for index in np.ndindex(shape)], shape)
     return np.moveaxis(result, range(len(shape), result.ndim), range(axis, axis + result.ndim - len(shape)))
@@ -39,14 +44,14 @@ def apply_over_axes(func: Function, a: Value, axes: Any) -> Value:
 
 @implements(np.piecewise)
 def piecewise(x: Value, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Value:
-    x, conditions = as_tensor(x), as_tensor(condlist).astype(bool)
+    x, conditions = _array(x), _array(condlist).astype(bool)
     conditions = conditions if conditions.ndim > x.ndim else conditions[None]
     if len(funclist) - len(conditions) not in (0, 1):
         raise InputError(
             f"np.piecewise got {len(funclist)} functions for {len(conditions)} conditions. Match them."
         )
     flat = x.reshape(-1)
-    y = np.zeros_like(flat)
+    y = np.zeros_like(as_tensor(flat))
     for condition, piece in zip([*conditions, ~conditions.any(0)], funclist):
         (chosen,) = np.nonzero(condition.reshape(-1))  # as in NumPy, a function sees its own entries alone
         if len(chosen):
@@ -56,11 +61,13 @@ def piecewise(x: Value, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> 
 
 @implements(np.vectorize.__call__)
 def vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
+    if self.signature is not None and not holds_tensor([*args, *kwargs.values()]):
+        return self(*args, **kwargs)
     if self.signature is not None:
         raise UnsupportedError("np.vectorize has no derivative with `signature=`. Loop, and use np.stack.")
     given = {**dict(enumerate(args)), **kwargs}
     keys = [key for key in given if key not in self.excluded]
-    arrays = np.broadcast_arrays(*[as_tensor(given[key]) for key in keys])
+    arrays = np.broadcast_arrays(*[_array(given[key]) for key in keys])
     results = []
     for index in np.ndindex(arrays[0].shape):
         given.update((key, array[index]) for key, array in zip(keys, arrays))

@@ -13,8 +13,8 @@ from ..core.tensor import Tensor
 from ..core.trace import release
 
 _SAME_AS_FUNCTION = """
-    all any argmax argmin argpartition argsort astype choose clip copy cumprod cumsum diagonal dot max mean min
-    nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var
+    all any argmax argmin argpartition argsort astype choose clip copy cumprod cumsum diagonal dot
+    max mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var
 """
 
 

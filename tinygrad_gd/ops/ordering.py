@@ -9,7 +9,7 @@ import numpy as np
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Value
-from ..core.op import CONSTANT, MASKED, Linear, as_tensor
+from ..core.op import MASKED, Linear, as_tensor
 from .arithmetic import STOP_GRADIENT
 from .opaque import record_call
 from .reductions import axes_of, kept
@@ -104,8 +104,9 @@ def _register(quantile_: Function, percentile_: Function, median_: Function, ski
     def quantile(
         a: Value, q: Value, axis: Any = None, *, method: str = "linear", keepdims: bool = False
     ) -> Value:
-        a, q = as_tensor(a), as_float(q)
-        a = a if method in ("lower", "higher", "nearest", "inverted_cdf") else as_float(a)
+        a, weak, q = as_tensor(a), type(q) in (int, float), as_float(q)
+        if method not in ("lower", "higher", "nearest", "inverted_cdf"):
+            a = as_float(a) if weak else a.astype(np.result_type(as_float(a), q), copy=False)
         if not np.all((q >= 0) & (q <= 1)):
             raise InputError("Quantiles lie between 0 and 1, and percentiles between 0 and 100. Check `q`.")
         axes = axes_of(a, axis)
@@ -118,7 +119,7 @@ def _register(quantile_: Function, percentile_: Function, median_: Function, ski
         low, high = (np.take_along_axis(rows, f(position).astype(int), -1) for f in (np.floor, np.ceil))
         weight = (position % 1).astype(rows.dtype)
         result = np.where(weight == 0, low, low * (1 - weight) + high * weight)
-        if q.node.op is not CONSTANT and method in _POSITIONS:
+        if not weak and method in _POSITIONS:
             # Where the position is whole there is a kink in q, and the slopes on its two sides share it.
             near = (np.clip(position + step, 0, last).astype(int) for step in (1, -1))
             slope = np.subtract(*(np.take_along_axis(rows, index, -1) for index in near)) / 2
@@ -128,7 +129,10 @@ def _register(quantile_: Function, percentile_: Function, median_: Function, ski
         shape = kept(a.shape, axes) if keepdims else rows.shape[:-1]
         return np.moveaxis(result, -1, 0).reshape(q.shape + shape)
 
-    implements(percentile_)(lambda a, q, *args, **kwargs: quantile(a, np.divide(q, 100), *args, **kwargs))
+    @implements(percentile_)
+    def percentile(a: Value, q: Value, *args: Any, **kwargs: Any) -> Value:
+        return quantile(a, q / 100 if type(q) in (int, float) else np.divide(as_tensor(q), 100), *args, **kwargs)
+
     implements(median_)(lambda a, axis=None, *, keepdims=False: quantile(a, 0.5, axis, keepdims=keepdims))
 
 

@@ -11,7 +11,7 @@ from ..core.dispatch import implements
 from ..core.graph import Value
 from ..core.op import Elementwise, as_tensor, elementwise
 from .elementary import SIGMOID, _gap
-from .selection import SIDE
+from .selection import SIDE, SIGN
 from .totals import as_float
 
 for _ufunc, _factor in {np.deg2rad: math.pi / 180, np.rad2deg: 180 / math.pi}.items():
@@ -42,6 +42,12 @@ implements(np.isposinf)(lambda x: x == np.inf)
 implements(np.isneginf)(lambda x: x == -np.inf)
 implements(np.isreal)(lambda x: as_tensor(np.imag(x)) == 0)
 implements(np.iscomplex)(lambda x: as_tensor(np.imag(x)) != 0)
+
+
+@implements(np.sign)
+def sign(x: Value) -> Value:
+    """A complex number's sign is its direction, which does have a derivative."""
+    return x / (np.abs(x) + (x == 0)) if x.dtype.kind == "c" else SIGN(x)
 
 
 @implements(np.frexp)
@@ -86,7 +92,7 @@ def real_if_close(a: Value, tol: float = 100) -> Value:
 
 
 def _sinc(x: Value, order: int) -> Value:
-    """A derivative of sinc: by its series near 0, elsewhere by z f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾ for f = sin z / z."""
+    """A derivative of sinc: its series near 0, else z f⁽ⁿ⁾ + n f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾ for f = sin z / z."""
     near = np.abs(x) < 0.5
     z = math.pi * np.where(near, x, 0)
     series: Value = 0
@@ -100,7 +106,7 @@ def _sinc(x: Value, order: int) -> Value:
 
 
 def _i0(x: Value, order: int) -> Value:
-    """A derivative of I₀(x) = 2/π ∫ cosh(x cos t) dt over a quarter turn. The midpoint rule converges fast."""
+    """A derivative of I₀(x) = 2/π ∫ cosh(x cos t) dt over a quarter turn, by the midpoint rule."""
     wave = np.sinh if order % 2 else np.cosh
     return sum(c**order / 96 * wave(c * x) for c in np.cos((np.arange(96) + 0.5) * math.pi / 192).tolist())
 

@@ -36,7 +36,7 @@ def diff(a: Value, n: int = 1, axis: int = -1, prepend: Value = None, append: Va
 def ediff1d(ary: Value, to_end: Value = None, to_begin: Value = None) -> Value:
     steps = diff(as_tensor(ary).reshape(-1))
     parts = [as_tensor(part) for part in (to_begin, steps, to_end) if part is not None]
-    return np.concatenate([part.astype(np.result_type(steps, part)) for part in parts], None)
+    return np.concatenate([part.astype(steps.dtype) for part in parts], None)
 
 
 def _slopes(f: Value, spacing: Value, edge_order: int) -> Value:

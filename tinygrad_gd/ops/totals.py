@@ -19,7 +19,7 @@ from .selection import direction
 
 
 def as_float(x: Value) -> Value:
-    x = as_tensor(x)
+    x = as_tensor(float(x) if type(x) is int else x)
     return x if x.dtype.kind in "fc" else x.astype(float)
 
 

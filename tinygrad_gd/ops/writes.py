@@ -18,7 +18,7 @@ from .rearranging import index_along, positions
 
 
 def plain(item: Any) -> Any:
-    """`item` without tensors, for a write into a plain array. That is an error if a gradient would be lost."""
+    """`item` without tensors, for a write into a plain array. It fails if a gradient would be lost."""
     if not holds_tensor(item):
         return item
     return np.asarray(item) if isinstance(item, Tensor) else type(item)(map(plain, item))
