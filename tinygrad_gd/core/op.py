@@ -7,13 +7,14 @@ code, so they too compute or record, and one rule serves gradients, Hessians, fo
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .dispatch import TABLE, Function, name_of
+from .dispatch import ON_DEMAND, TABLE, Function, name_of
 from .errors import KindError, LimitError, UnsupportedError, here
 from .graph import Node, Settings, Shape, Value, evaluate
 from .tensor import Tensor, wrap
@@ -227,6 +228,9 @@ def _is_small(node: Node) -> bool:
 
 
 def _op_named(name: str) -> Op:
+    for module in ON_DEMAND.values():
+        if name not in OPS:  # another process may not have needed SciPy's ops yet
+            importlib.import_module(module)
     return OPS[name]
 
 
