@@ -25,6 +25,7 @@ def test_value_and_gradient(case, tier):
     function = tier(gd.value_and_grad(case.cost))
     for theta in points(case):
         value, gradient = function(theta)
+        assert getattr(function, "compiled", True)
         assert value == pytest.approx(case.cost(theta), rel=1e-9)
         assert_close(gradient, central_difference(case.cost, theta))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Sequence
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -117,26 +117,19 @@ def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
         return instance
     start = type(instance).__init__
     if start.__code__.co_filename == "<string>" and "__post_init__" in start.__code__.co_names:
-        start(_Unfinished(instance), *args, **kwargs) if _is_thawed(kind) else start(
-            instance, *args, **kwargs
-        )
+        # A dataclass's __init__ has no source. It fills in a draft, whose __post_init__ is ours.
+        draft = SimpleNamespace()
+
+        def finish(*extras: Any) -> None:
+            for name in vars(draft).keys() - {"__post_init__"}:
+                object.__setattr__(instance, name, getattr(draft, name))
+            redirect(instance.__post_init__)(*extras)
+
+        draft.__post_init__ = finish
+        start(draft, *args, **kwargs)
     else:
         redirect(start)(instance, *args, **kwargs)
     return instance
-
-
-def _is_thawed(kind: Any) -> bool:
-    return not kind.__dataclass_params__.frozen
-
-
-class _Unfinished:
-    """A dataclass's `__init__` has no source. It fills in this, whose `__post_init__` is redirected."""
-
-    def __init__(self, instance: Any) -> None:
-        vars(self).update(instance=instance, __post_init__=redirect(instance.__post_init__))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.instance, name, value)
 
 
 def _tensor_method(method: Any) -> Any:

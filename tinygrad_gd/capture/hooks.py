@@ -184,12 +184,21 @@ def update(name: str, slot: tuple[Any, Any], value: Any) -> None:
     store(ORIGINALS.get(id(new), new))
 
 
-def rows(x: Any) -> Any:
+def rows(x: Any, depth: int = 0) -> Any:
     """What a loop runs over. Its body may write a tensor into the very array."""
     if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "fc":
         return (now(x)[i] for i in range(len(x)))
     method = _users_method(x, "__iter__")
-    return method(x) if method else x
+    items = method(x) if method else x
+    return map(unpacked, items, itertools.repeat(depth)) if depth else items
+
+
+def unpacked(x: Any, depth: int) -> Any:
+    """`x`, about to be taken apart to this depth with no name loaded on the way."""
+    x = now(x)
+    if SHADOWS and depth > 1 and type(x) in (list, tuple):
+        return [unpacked(item, depth - 1) for item in x]
+    return x
 
 
 def caught() -> None:
@@ -223,6 +232,7 @@ HOOKED |= {
     operator.getitem: getitem,
     operator.setitem: setitem,
     getattr: _getattr,
+    sum: lambda items, start=0: sum(map(now, rows(items)), start),
     enumerate: lambda iterable, start=0: enumerate(rows(iterable), start),
     zip: lambda *iterables, strict=False: zip(*map(rows, iterables), strict=strict),
 }

@@ -9,6 +9,7 @@ import cmath
 import functools
 import math
 import operator
+import statistics
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -98,6 +99,18 @@ def _log(x: Value, base: Value = None) -> Value:
 
 def _fold(combine: Function, start: Value) -> Function:
     return lambda items, start=start: functools.reduce(combine, items, start)
+
+
+def _summary(theirs: Function, ours: Function) -> Function:
+    def standin(data: Any, *args: Any, **kwargs: Any) -> Value:
+        data = data if type(data) is Tensor else list(data)
+        return (
+            ours(as_tensor(data))
+            if holds_tensor(data) and not (args or kwargs)
+            else theirs(data, *args, **kwargs)
+        )
+
+    return standin
 
 
 def _norm(items: Iterable[Value]) -> Value:
@@ -191,10 +204,21 @@ STANDINS |= {
     np.iterable: lambda x: np.iterable(plain_twin(x)),
 }
 
+_SUMMARIES: dict[Any, Function] = {
+    math.fsum: np.sum,
+    statistics.mean: np.mean,
+    statistics.fmean: np.mean,
+    statistics.median: np.median,
+    statistics.pvariance: np.var,
+    statistics.pstdev: np.std,
+    statistics.variance: functools.partial(np.var, ddof=1),
+    statistics.stdev: functools.partial(np.std, ddof=1),
+}
+
 # These take an iterable, whose items can't be seen beforehand. They give the plain result on plain numbers.
 CONSUMERS: dict[Any, Function] = {
     max: _extreme(max, np.maximum),
     min: _extreme(min, np.minimum),
     math.prod: _fold(operator.mul, 1),
-    math.fsum: lambda items: sum(items) if holds_tensor(items := list(items)) else math.fsum(items),
+    **{theirs: _summary(theirs, ours) for theirs, ours in _SUMMARIES.items()},
 }

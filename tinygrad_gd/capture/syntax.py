@@ -55,8 +55,13 @@ def _hook(name: str, node: Any) -> ast.expr:
 
 def _call(name: str, node: Any, *args: Any) -> ast.expr:
     at = _at(node)
-    operands = [ast.Constant(arg, **at) if isinstance(arg, str) else arg for arg in args]
+    operands = [ast.Constant(arg, **at) if isinstance(arg, str | int) else arg for arg in args]
     return ast.Call(_hook(name, node), operands, [], **at)
+
+
+def _depth(target: ast.expr) -> int:
+    """How many levels of a value an assignment to `target` takes apart."""
+    return 1 + max(map(_depth, target.elts), default=0) if isinstance(target, ast.Tuple | ast.List) else 0
 
 
 class _Redirect(ast.NodeTransformer):
@@ -112,9 +117,18 @@ class _Redirect(ast.NodeTransformer):
             slot = _call("item_slot", target, self.visit(target.value), self.visit(target.slice))
         return ast.Expr(_call("update", node, name, slot, value), **_at(node))
 
-    def visit_For(self, node: ast.For) -> ast.AST:
+    def visit_For(self, node: ast.For | ast.comprehension) -> ast.AST:
         self.generic_visit(node)
-        node.iter = _call("rows", node.iter, node.iter)
+        if not getattr(node, "is_async", False):
+            node.iter = _call("rows", node.iter, node.iter, _depth(node.target))
+        return node
+
+    visit_comprehension = visit_For
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        if len(node.targets) == 1 and (depth := _depth(node.targets[0])) > 1:
+            node.value = _call("unpacked", node.value, node.value, depth)
         return node
 
     def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:

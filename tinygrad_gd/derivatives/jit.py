@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..capture.calls import run
 from ..capture.nests import flatten, unflatten
 from ..capture.reach import Snapshot
 from ..core.errors import InputError, LimitError
@@ -63,8 +64,8 @@ class Jit(Transformed[P]):
         self.compiled = False  # did the last call run native code?
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if current.get() is not None:
-            return self.function(*args, **kwargs)
+        if (trace := current.get()) is not None:
+            return run(self.function, lambda: args, kwargs, trace)
         # The common call is answered here: plain arrays and floats, on the branch that held last time.
         key = tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
         signature = None if kwargs else self.signatures.get(key)
@@ -127,7 +128,7 @@ class Jit(Transformed[P]):
             return None  # with plain arguments it either works, or fails at the user's own line
         if generator := before.drew_random():
             raise InputError(
-                f"jit can't compile a function that draws random numbers (from {generator}), since every call "
+                f"jit can't compile a function that draws random numbers (from {generator}), as each call "
                 "would repeat the first draw. Draw them outside, and pass them in as an argument."
             )
         after = Snapshot(self.function, *signature.statics) if before.changed() else before
