@@ -19,8 +19,10 @@ __all__ = [
     "NonFiniteWarning",
     "Tensor",
     "animate",
+    "check_gradient",
     "custom_op",
     "draw",
+    "explain",
     "grad",
     "hessian",
     "hvp",
@@ -45,6 +47,7 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
+    from .explain import check_gradient, explain
     from .viz.animation import animate
     from .viz.graphs import draw
     from .viz.plots import plot

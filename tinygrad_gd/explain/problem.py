@@ -1,0 +1,173 @@
+"""A cost with its arguments, and other calls of it that show how far a formula holds."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import io
+import numbers
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..capture.calls import Argnums, positions
+from ..capture.nests import flatten, is_array, leaf_names, parameters, unflatten
+from ..core.graph import Node
+from ..viz.names import argument_names
+from ..viz.story import Story, tell
+from .lengths import Mismatch, Outline, Sizes, generalise
+from .recording import Recording, record
+from .terms import Term, symbol
+
+Axis = tuple[str, int]  # the path of an array among the arguments, and one of its axes
+LARGEST = 5000  # nodes in a graph whose lengths are still worth varying
+LETTERS = "m", "n", "d", "k", "p", "q"
+
+
+@dataclass
+class Problem:
+    function: Any
+    arguments: dict[str, Any]  # by name; the first `count` are positional
+    count: int
+    argnums: Argnums
+
+    @classmethod
+    def of(cls, function: Any, args: Any, kwargs: dict[str, Any], argnums: Argnums) -> Problem:
+        arguments = dict(zip(argument_names(function, len(args)), args)) | kwargs
+        for name in [list(arguments)[k] for k in positions(argnums, len(args))]:
+            leaves, structure = parameters(arguments[name])
+            arguments[name] = unflatten(structure, leaves)
+        for declared in signature(function).parameters.values():
+            if declared.kind is not declared.POSITIONAL_ONLY and is_literal(declared.default):
+                arguments.setdefault(declared.name, declared.default)
+        return cls(function, {name: copied(x) for name, x in arguments.items()}, len(args), argnums)
+
+    @property
+    def chosen(self) -> list[str]:
+        return [list(self.arguments)[k] for k in positions(self.argnums, self.count)]
+
+    def leaves(self) -> Iterator[tuple[str, Any]]:
+        for name, argument in self.arguments.items():
+            leaves, structure = flatten(argument)
+            yield from zip(leaf_names(structure, name), leaves)
+
+    def attempt(self) -> Story | None:
+        """The story, if J takes these arguments. They are ours, so what J says about them is not shown."""
+        items = [(name, copied(x)) for name, x in self.arguments.items()]
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            try:
+                args = [x for _, x in items[: self.count]]
+                return tell(self.function, args, dict(items[self.count :]), self.argnums)
+            except Exception:
+                return None
+
+    def resized(self, lengths: dict[Axis, int]) -> Problem:
+        def resize(path: str, leaf: Any) -> Any:
+            for axis in range(leaf.ndim if type(leaf) is np.ndarray else 0):
+                if (path, axis) in lengths:
+                    leaf = leaf.take(np.arange(lengths[path, axis]), axis, mode="wrap")
+            return leaf
+
+        leaves = (resize(path, leaf) for path, leaf in self.leaves())
+        return replace(self, arguments=unflatten(flatten(self.arguments)[1], leaves))
+
+
+def signature(function: Any) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        return inspect.Signature([inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)])
+
+
+def is_literal(value: Any) -> bool:
+    return value is None or type(value) in (bool, int, str) or (type(value) is float and np.isfinite(value))
+
+
+def copied(argument: Any) -> Any:
+    leaves, structure = flatten(argument)
+    if not any(type(leaf) is np.ndarray for leaf in leaves):
+        return argument
+    return unflatten(structure, [leaf.copy() if type(leaf) is np.ndarray else leaf for leaf in leaves])
+
+
+def loosen(problem: Problem, story: Story) -> tuple[Problem, Story]:
+    """Make floats and float arrays of whatever other arguments J takes as such, so that they can vary."""
+    for name, argument in problem.arguments.items():
+        followed = name in story.data.values()
+        for stand_in in () if name in problem.chosen else _stand_ins(argument, followed):
+            looser = replace(problem, arguments=problem.arguments | {name: stand_in})
+            told = looser.attempt()
+            if told is not None and _agree(story, told) and len(told.guards) <= len(story.guards):
+                problem, story = looser, told
+                break
+    return problem, story
+
+
+def _stand_ins(argument: Any, followed: bool) -> Iterator[Any]:
+    if isinstance(argument, numbers.Real):
+        if not followed and not isinstance(argument, bool):
+            yield float(argument)
+    elif type(argument) is np.ndarray:
+        if argument.dtype.kind in "biu":
+            yield argument.astype(float)
+    elif is_array(argument) or hasattr(argument, "to_numpy"):
+        if (array := np.asarray(argument)).dtype.kind in "biuf":
+            yield array.astype(float)
+            yield array
+        if hasattr(argument, "columns"):
+            columns = {key: np.asarray(argument[key]) for key in argument.columns}
+            yield {key: column for key, column in columns.items() if column.dtype.kind in "biuf"}
+
+
+def _agree(a: Story, b: Story) -> bool:
+    pairs = [(a.value, b.value), *((p.grad, q.grad) for p, q in zip(a.parameters, b.parameters))]
+    return all(np.allclose(x, y, rtol=1e-10, atol=0, equal_nan=True) for x, y in pairs)
+
+
+def free_lengths(problem: Problem, first: Recording) -> tuple[dict[Node, Outline], dict[Term, list[Axis]]]:
+    """The outlines of a recording with as many lengths as letters as J allows, and each letter's axes."""
+    lengths = {
+        (path, axis): n
+        for node, path in first.inputs.items()
+        for axis, n in enumerate(node.shape)
+        if n > 1 and len(first.order) <= LARGEST
+    }
+    weights = set(list(first.inputs.values())[: len(first.gradients)])
+    taken = {name for node, name in first.names.items() if node.inputs or node.shape} | {*problem.arguments}
+    letters: dict[Term, list[Axis]] = {}
+    samples: list[tuple[Sizes, Recording]] = [({}, first)]
+    outlines = generalise(samples)
+
+    def free(axes: list[Axis]) -> bool:
+        nonlocal samples, outlines
+        n = lengths[axes[0]]
+        others = {name for node, name in first.names.items() if not node.shape and node.value != n}
+        used = taken | others | {letter.name for letter in letters}
+        letter = symbol(next(x for x in (*LETTERS, f"n{len(letters)}_") if x not in used))
+        axes_of, base = letters | {letter: axes}, samples[0][0] | {letter: n}
+        trials = [base | {letter: n + 1}, base | {letter: 2 * n + 3}]
+        trials += [{other: size + 2 + k for k, (other, size) in enumerate(base.items())}] * bool(letters)
+        more = [(sizes | {letter: n}, recording) for sizes, recording in samples]
+        for sizes in trials:
+            story = problem.resized({axis: sizes[k] for k in sizes for axis in axes_of[k]}).attempt()
+            if story is None or not story.steps:
+                return False
+            more.append((sizes, record(story)))
+        try:
+            outlines = generalise(more)
+        except Mismatch:
+            return False
+        samples, letters[letter] = more, axes
+        return True
+
+    rows = [(path, axis) for path, axis in lengths if axis == 0 and path not in weights]
+    for n in list(dict.fromkeys(lengths[axis] for axis in [*rows, *lengths]))[: len(LETTERS)]:
+        axes = [axis for axis in lengths if lengths[axis] == n]
+        own = [axis for axis in axes if axis in rows]  # rows may be as many as the columns by chance
+        if own and own != axes and free(own):
+            axes = [axis for axis in axes if axis not in own]
+        free(axes)
+    return outlines, letters

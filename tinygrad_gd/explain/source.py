@@ -1,0 +1,240 @@
+"""A derivation as a Python module. Its `gradient` refuses arguments for which it would be wrong."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..capture.nests import Structure
+from ..core.dispatch import name_of
+from ..core.errors import UnsupportedError
+from ..core.op import Op
+from .derivation import Derivation, Layout
+from .formula import length_text, statements
+from .notation import Notation
+from .problem import Problem, is_literal, signature
+from .repeats import runs, unmarked
+from .terms import Term
+
+_HELPERS = {
+    "scatter": '''
+        def scatter(values, index, shape):
+            """Zeros, with the values added at the index."""
+            total = np.zeros(shape, np.result_type(values, float))
+            np.add.at(total, index, values)
+            return total
+    ''',
+    "replaced": '''
+        def replaced(array, index, values):
+            """A copy, with the values written at the index."""
+            array = np.array(array, np.result_type(array, values))
+            array[index] = values
+            return array
+    ''',
+}
+_IMPORTS = {
+    r"\bspecial\.": "from scipy import special",
+    r"\bscipy\.": "import scipy",
+}
+
+
+def as_source(derivation: Derivation) -> str:
+    layout = Layout(derivation, notation := Notation(code=True))
+    results = iter([_result(root, notation) for root in derivation.gradients])
+    call = derivation.story.call
+    structure = call.structure if call else (tuple, None, (None,) * len(derivation.gradients))
+    structure = None if call is None and len(derivation.gradients) == 1 else structure
+    lines = [f"{name} = {text}" for name, text in layout.lines]
+    checks = [f"check({notation.of(condition)})" for condition in derivation.conditions]
+    body = [
+        *_arguments(layout),
+        *(f"{name} = {{}}" for name in layout.tables),
+        *statements(runs(lines, notation.counter), notation.counter),
+        *(
+            line
+            for check in statements(runs(checks, notation.counter), notation.counter)
+            for line in _refuse(check)
+        ),
+        f"return {unmarked(_nested(structure, results))}",
+    ]
+    function = f"def gradient{_signature(layout)}:\n" + textwrap.indent("\n".join(body), "    ")
+    if "np.where(" in function:  # it works out the branch that it drops, too
+        function = f'@np.errstate(all="ignore")\n{function}'
+    constants = "\n".join(f"{name} = {literal(value)}" for name, value in layout.constants.items())
+    done: set[str] = set()
+    helpers = [text for name, own in notation.helpers.items() for text in _helper(name, own, done)]
+    imports = [line for used, line in _IMPORTS.items() if re.search(used, function)]
+    imports = [
+        "import numpy as np",
+        *imports,
+        *(text for text in helpers if text.startswith(("import", "from"))),
+    ]
+    head = "\n\n".join(filter(None, ["\n".join(dict.fromkeys(imports)), constants]))
+    return "\n\n\n".join([head, *(text for text in helpers if text not in imports), function]) + "\n"
+
+
+def _result(root: Term, notation: Notation) -> str:
+    """A float array of the caller's own, even where the formula is a view or a whole number."""
+    text = notation.of(root)
+    plain = root.head in ("add", "multiply", "matmul", "sum", "scatter", "stack", "concatenate")
+    return text if plain and not root.constant else f"np.array({text}, float)" + "[()]" * (not root.shape)
+
+
+def _refuse(check: str) -> list[str]:
+    indent, found, condition = check.partition("check(")
+    if not found:
+        return [check]
+    message = "This formula holds for another branch of the cost. Explain the cost at this point."
+    return [f"{indent}if not ({condition}:", f'{indent}    raise ValueError("{message}")']
+
+
+def _nested(structure: Structure, results: Iterator[str]) -> str:
+    if structure is None:
+        return next(results)
+    kind, keys, children = structure
+    items = [_nested(child, results) for child in children]
+    if keys is not None:
+        return "{" + ", ".join(f"{key!r}: {item}" for key, item in zip(keys, items)) + "}"
+    return f"[{', '.join(items)}]" if kind is list else f"({', '.join(items)}{',' * (len(items) == 1)})"
+
+
+def literal(value: Any) -> str:
+    """Python for exactly this number or array."""
+    array = np.asarray(value)
+    text = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(array.tolist()))
+    if not array.shape:
+        return text
+    text = textwrap.fill(text, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    usual = array.size and array.dtype in (float, int, bool)
+    return f"np.array({text})" if usual else f"np.array({text}, '{array.dtype}').reshape({array.shape})"
+
+
+def _signature(layout: Layout) -> str:
+    problem = layout.derivation.problem
+    if problem is None:
+        return f"({', '.join(layout.inputs.values())})"
+    declared = [
+        p.replace(
+            annotation=p.empty, default=p.default if p.default is p.empty or is_literal(p.default) else None
+        )
+        for p in signature(problem.function).parameters.values()
+    ]
+    named = {p.name for p in declared}
+    extra = [name for name in list(problem.arguments)[problem.count :] if name not in named]  # from **kwargs
+    declared = [p for p in declared if p.kind is not p.VAR_KEYWORD]
+    declared += [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in extra]
+    return str(inspect.Signature(declared))
+
+
+def _arguments(layout: Layout) -> Iterator[str]:
+    """Convert the arguments, name their lengths, and check all that the formula takes for granted."""
+    derivation = layout.derivation
+    kinds = {path: node.dtype.kind for node, path in derivation.recording.inputs.items()}
+    names = {path: layout.inputs[term] for term, path in derivation.inputs.items()}
+    if derivation.problem is not None:
+        yield from _fixed(derivation.problem, set(names))
+    for path, name in names.items():
+        yield f"{name} = np.asarray({path if derivation.problem else name}{', float' * (kinds[path] == 'f')})"
+    for letter, ((path, axis), *_) in derivation.letters.items():
+        yield f"{letter.name} = {length_text((names[path], axis))}"
+    if any(term.shape for term in derivation.inputs):
+        found = ", ".join(f"{name}.shape" for name in layout.inputs.values())
+        yield f"if [{found}] != {[term.shape for term in layout.inputs]}:"
+        wanted = ", ".join(f"{name} {term.shape}" for term, name in layout.inputs.items())
+        yield f'    raise ValueError("This formula holds for the shapes {wanted}.")'
+
+
+def _fixed(problem: Problem, followed: set[str]) -> Iterator[str]:
+    """An argument that J used as a plain Python value is part of the formula, and can't be changed."""
+    for path, value in problem.leaves():
+        if path in followed:
+            continue
+        if is_literal(value):
+            yield f"if {path} {'is not' if value is None else '!='} {value!r}:"
+        elif hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biufc":
+            yield f"if not np.array_equal({path}, {literal(value)}, equal_nan=True):"
+        else:
+            yield f"# {path!r} is not read: this holds for the {type(value).__name__} that was explained."
+            continue
+        yield f"    raise ValueError({f'This formula holds only for the {path} that was explained.'!r})"
+    for p in signature(problem.function).parameters.values():
+        if p.name not in problem.arguments and p.default is not p.empty:
+            yield f"if {p.name} is not None:"
+            yield f'    raise ValueError("This formula holds only for the default {p.name}.")'
+
+
+def _helper(name: str, own: Any, done: set[str]) -> Iterator[str]:
+    """The definition of a function that NumPy doesn't have, with all that it uses."""
+    if name in done:
+        return
+    done.add(name)
+    function = own.compute if isinstance(own, Op) else own
+    if function is None and name in _HELPERS:
+        yield textwrap.dedent(_HELPERS[name]).strip()
+    elif isinstance(function, ModuleType) and _is_allowed(function.__name__):
+        yield f"import {function.__name__}" + (f" as {name}" if name != function.__name__ else "")
+    elif is_literal(function) or type(function) is np.ndarray:
+        yield f"{name} = {repr(function) if is_literal(function) else literal(function)}"
+    elif found := _public_name(function):
+        yield "from {} import {} as {}".format(*found, name)
+    else:
+        yield from _copy_of(name, function, done)
+
+
+def _is_allowed(module: str) -> bool:
+    return module.partition(".")[0] in ("numpy", "scipy", *sys.stdlib_module_names)
+
+
+def _public_name(function: Any) -> tuple[str, str] | None:
+    module, _, name = name_of(function).replace("np.", "numpy.").rpartition(".")
+    for home in (module, "scipy.special"):
+        if _is_allowed(home) and getattr(sys.modules.get(home), name, None) is function:
+            return home, name
+    return None
+
+
+def _copy_of(name: str, function: Any, done: set[str]) -> Iterator[str]:
+    tree = _definition_of(function) if isinstance(function, FunctionType) else None
+    if tree is None:
+        raise UnsupportedError(
+            f"The gradient uses {name}, which can't be written with NumPy alone, so it has no .source. "
+            "Read .formula, and compute the gradient with gd.grad."
+        )
+    reach = function.__globals__ | inspect.getclosurevars(function).nonlocals
+    for item in ast.walk(tree):
+        if isinstance(item, ast.arg):
+            item.annotation = None
+        elif isinstance(item, ast.FunctionDef):
+            item.returns, item.decorator_list = None, []
+    local = {*function.__code__.co_varnames, *function.__code__.co_cellvars}
+    for used in dict.fromkeys(item.id for item in ast.walk(tree) if isinstance(item, ast.Name)):
+        if used in reach and used not in local:
+            yield from _helper(used, reach[used], done)
+    if isinstance(tree, ast.FunctionDef):
+        tree.name = name
+    yield ast.unparse(tree) if isinstance(tree, ast.FunctionDef) else f"{name} = {ast.unparse(tree)}"
+
+
+def _definition_of(function: FunctionType) -> ast.AST | None:
+    try:
+        module = ast.parse("".join(inspect.findsource(function)[0]))
+    except (OSError, SyntaxError):
+        return None
+    code = function.__code__
+    found = [
+        item
+        for item in ast.walk(module)
+        if isinstance(item, ast.FunctionDef | ast.Lambda)
+        and min(x.lineno for x in [item, *getattr(item, "decorator_list", ())]) == code.co_firstlineno
+        and getattr(item, "name", "<lambda>") == code.co_name
+        and tuple(arg.arg for arg in item.args.args) == code.co_varnames[: code.co_argcount]
+    ]
+    return found[0] if len(found) == 1 else None
