@@ -1,4 +1,4 @@
-"""What SciPy's functions mean on tensors. A family loads only once the user has imported that part of SciPy."""
+"""What SciPy's functions mean on tensors. A family loads once the user has imported that part of SciPy."""
 
 from __future__ import annotations
 

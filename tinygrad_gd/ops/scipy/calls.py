@@ -34,12 +34,20 @@ def _call(function: Any, ours: Function, always: bool, /, *args: Any, **kwargs: 
     try:
         return ours(*args, **kwargs)
     except TypeError as error:
-        if not isinstance(error, Error):
-            try:
-                inspect.signature(ours).bind(*args, **kwargs)
-            except TypeError as mismatch:
-                raise unsupported(f"{name_of(function)} as called ({mismatch})", "Leave that out.") from None
-        raise
+        why = error if isinstance(error, UnsupportedError) else _mismatch(function, ours, args, kwargs)
+        if why is None:
+            raise
+    if always:
+        raise why
+    return TABLE[None](function, args, kwargs, why)  # on data alone, no derivative is needed
+
+
+def _mismatch(function: Any, ours: Function, args: Any, kwargs: Any) -> Error | None:
+    try:
+        inspect.signature(ours).bind(*args, **kwargs)
+    except TypeError as mismatch:
+        return unsupported(f"{name_of(function)} as called ({mismatch})", "Leave that argument out.")
+    return None
 
 
 def array(operand: Any) -> Value:
@@ -62,10 +70,8 @@ def double(operand: Any) -> Value:
 
 
 def unsupported(what: str, mend: str) -> Error:
-    """The error to raise. The trace keeps it, in case the user's `except` swallows it."""
     trace = current.get()
-    error = UnsupportedError(f"{what} has no derivative here. {mend}", trace and trace.root.place)
-    return error if trace is None else trace.refuse(error)
+    return UnsupportedError(f"{what} has no derivative here. {mend}", trace.root.place if trace else None)
 
 
 def lacking(what: str) -> Function:

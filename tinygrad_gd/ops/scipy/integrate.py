@@ -46,7 +46,7 @@ def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, i
 
 @stands_for(integrate.simpson)
 def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Value:
-    """A parabola through each pair of intervals. One left over gets the parabola through the last three points."""
+    """A parabola through each pair of intervals. One left over gets that of the last three points."""
     y, h = _samples(y, x, dx, axis)
     n = y.shape[-1]
     if n < 3:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ...core.dispatch import Function
+from ...core.dispatch import Function, dispatch
 from ...core.errors import InputError
 from ...core.graph import Value
 from ...core.op import Op, as_tensor
@@ -259,7 +259,7 @@ def eigvalsh(a: Any, b: Any = None, *, lower: bool = True, check_finite: bool = 
 
 @stands_for(linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, *, check_finite: bool = True) -> Value:
-    return np.linalg.svd(inexact(a), full_matrices=full_matrices, compute_uv=compute_uv)
+    return dispatch(np.linalg.svd, (inexact(a), full_matrices, compute_uv), {})
 
 
 @stands_for(linalg.lstsq)
@@ -267,6 +267,12 @@ def lstsq(a: Any, b: Any, cond: float | None = None, *, check_finite: bool = Tru
     a, b = inexact(a), inexact(b)
     x, residues, rank, s = np.linalg.lstsq(a, b, rcond=np.finfo(a.dtype).eps if cond is None else cond)
     return x, residues[0] if b.ndim == 1 and residues.size else residues, rank, s
+
+
+@stands_for(linalg.pinv)
+def pinv(a: Any, *, check_finite: bool = True) -> Value:
+    a = inexact(a)
+    return np.linalg.pinv(a, max(a.shape[-2:]) * float(np.finfo(a.dtype).eps))
 
 
 @stands_for(linalg.norm)
@@ -278,7 +284,6 @@ def norm(
 
 stands_for(linalg.inv)(lambda a, overwrite_a=False, check_finite=True: np.linalg.inv(_square(a)))
 stands_for(linalg.det)(lambda a, overwrite_a=False, check_finite=True: np.linalg.det(_square(a)))
-stands_for(linalg.pinv)(lambda a, *, check_finite=True: np.linalg.pinv(inexact(a), rtol=None))
 stands_for(linalg.svdvals)(lambda a, overwrite_a=False, check_finite=True: svd(a, compute_uv=False))
 stands_for(linalg.eigvals)(lambda a, *, check_finite=True: np.linalg.eigvals(_square(a)).astype(complex))
 

@@ -1,4 +1,4 @@
-"""Sparse data times a tensor. The matrix's three arrays are inputs of the node, so an edit is never missed."""
+"""Sparse data times a tensor. The matrix's three arrays are inputs of the node, so no edit is missed."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .calls import unsupported
 
 
 def _multiply(x: Any, data: Any, indices: Any, indptr: Any, *keep: Any, rows: int, by_row: bool) -> Any:
-    """A @ x, for an A that is compressed by row or by column. With `keep`, its other columns count as empty."""
+    """A @ x, for an A compressed by row or by column. With `keep`, its other columns count as empty."""
     if keep:
         data = np.where(keep[0][indices] if by_row else np.repeat(keep[0], np.diff(indptr)), data, 0)
     return (sparse.csr_array if by_row else sparse.csc_array)((data, indices, indptr), (rows, len(x))) @ x

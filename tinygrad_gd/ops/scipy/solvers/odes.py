@@ -5,7 +5,7 @@ If y' = f(t, y, p), then S = dy/dp follows S' = (df/dy) S + df/dp. We solve for 
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import inspect
 import warnings
 from typing import Any
@@ -20,7 +20,7 @@ from ....core.trace import assume
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, stands_for, unsupported
 from .programs import Callback
-from .solutions import Outcome, Problem, Wanted, frozen, solved
+from .solutions import NeedsGraph, Outcome, Problem, Wanted, frozen, on_plain_values, solved
 
 TOLERANCE = 1e-9  # of the sensitivities, unless the user asks for less
 
@@ -30,9 +30,7 @@ class Flow(Problem):
 
     count = 2
 
-    def _precisely(
-        self, function: Function, y0: Any, start: float, times: Any, atol: Any, rtol: float
-    ) -> Any:
+    def _precisely(self, function: Function, y0: Any, start: float, times: Any, **how: Any) -> Any:
         """The states at any times on one side of `start`, or NaN if the solver fails."""
         options = dict(self.options)
         order = np.argsort(np.abs(times - start), kind="stable")
@@ -47,14 +45,7 @@ class Flow(Problem):
             if isinstance(self, InitialValue):  # which never steps past its end
                 limits["tcrit"] = times[order[-1:]]
             path, report = integrate.odeint(
-                function,
-                y0,
-                [start, *times[order]],
-                rtol=rtol,
-                atol=atol,
-                tfirst=True,
-                full_output=True,
-                **limits,
+                function, y0, [start, *times[order]], tfirst=True, full_output=True, **limits, **how
             )
         failed = "successful" not in report["message"] and np.any(times != start)
         return path[1:][np.argsort(order)] * (np.nan if failed else 1)
@@ -65,10 +56,8 @@ class Flow(Problem):
         return np.where(sizes > 0, sizes, np.max(sizes) or 1)
 
     def _strictly(self, function: Function, y0: Any, span: Any, times: Any) -> Outcome:
-        rough = self._precisely(function, y0, span[0], times, 1e-9, 1e-6)
-        return Outcome(
-            self._precisely(function, y0, span[0], times, 1e-13 * self._scale(rough), 1e-12), 0, None
-        )
+        scale = self._scale(self._precisely(function, y0, span[0], times))
+        return Outcome(self._precisely(function, y0, span[0], times, atol=1e-13 * scale, rtol=1e-12), 0, None)
 
     def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
         y0, span, times = arrays
@@ -81,9 +70,15 @@ class Flow(Problem):
         directions = np.vstack([start, np.eye(wanted.size, m, m - wanted.size)])
 
         def both(t: float, state: Any) -> Any:
-            directions[:n] = state[n:].reshape(n, m)
+            directions[:n] = state[n:].reshape(m, n).T
             rate, change = callback.along([t, state[:n]], (1, *wanted.parameters), directions)
-            return np.concatenate([np.ravel(rate), change.ravel()])
+            return np.concatenate([np.ravel(rate), change.T.ravel()])
+
+        def banded(t: float, state: Any) -> Any:
+            """For stiff steps: y and each column of S have df/dy as their block on the diagonal."""
+            bands, (i, j) = np.zeros((2 * n - 1, n)), np.indices((n, n))
+            bands[i - j + n - 1, j] = callback.along([t, state[:n]], (1,), np.eye(n))[1]
+            return np.tile(bands, m + 1)
 
         slopes = np.zeros((len(times), n, m))
         if m:
@@ -91,9 +86,10 @@ class Flow(Problem):
             units = [np.ravel(callback.parameters[k - 2]) for k in wanted.parameters]
             units = np.maximum(np.abs(np.concatenate([np.ones(m - wanted.size), *units])), 1)
             scale = self._scale(result)
-            atol = 1e-3 * rtol * np.concatenate([scale, np.outer(scale, 1 / units).ravel()])
-            path = self._precisely(both, np.concatenate([y0, start.ravel()]), span[0], times, atol, rtol)
-            slopes = path[:, n:].reshape(slopes.shape)
+            atol = 1e-3 * rtol * np.concatenate([scale, np.outer(1 / units, scale).ravel()])
+            how = {"atol": atol, "rtol": rtol, "Dfun": banded, "ml": n - 1, "mu": n - 1}
+            path = self._precisely(both, np.concatenate([y0, start.T.ravel()]), span[0], times, **how)
+            slopes = path[:, n:].reshape(-1, m, n).swapaxes(1, 2)
         by_y0, by_span, by_parameters = np.split(slopes, np.cumsum([b.shape[1] for b in blocks]), axis=-1)
         by_times = None
         if wanted.arrays[2]:
@@ -115,7 +111,6 @@ class Odeint(Flow):
         return Outcome(path, int("successful" in report["message"]), report)
 
 
-@dataclasses.dataclass(frozen=True)
 class InitialValue(Flow):
     name = "solve_ivp"
 
@@ -162,6 +157,12 @@ def solve_ivp(
     **options: Any,
 ) -> Any:
     span, y0, extra = double(t_span), double(y0), () if args is None else tuple(args)
+    if not holds_tensor([span, y0, t_eval, extra]):
+        with contextlib.suppress(NeedsGraph):
+            rest = method, t_eval, dense_output, events, vectorized, args
+            return integrate.solve_ivp(on_plain_values(fun), span, y0, *rest, **options)
+    if events is not None:
+        raise unsupported("solve_ivp with events", "Find the event's time with brentq on a dense_output.")
 
     def rate(t: Value, y: Value) -> Value:
         return double(fun(t, y[:, None], *extra)).reshape(-1) if vectorized else fun(t, y, *extra)
@@ -171,12 +172,6 @@ def solve_ivp(
     )
     times = span[1:] if t_eval is None else double(t_eval)
     path, _, report = solved(problem, rate, y0, span, times)
-    if not holds_tensor(path):
-        return integrate.solve_ivp(
-            fun, span, y0, method, t_eval, dense_output, events, vectorized, args, **options
-        )
-    if events is not None:
-        raise unsupported("solve_ivp with events", "Find the event's time with brentq on a dense_output.")
 
     def at(t: Any) -> Value:
         t = double(t)

@@ -43,7 +43,7 @@ class Step(NamedTuple):
 
 
 class Program(NamedTuple):
-    """Its slots hold the point, then the parameters that it uses, its literals and the results of its steps."""
+    """Its slots hold the point, then its parameters, its literals and the results of its steps."""
 
     uses: tuple[int, ...]
     literals: tuple[tuple[type, Any], ...]
@@ -103,6 +103,23 @@ def stand_in(value: Value, trace: Trace) -> Node:
     return Node(VARIABLE, (node,), NO_SETTINGS, value.shape, value.dtype, value, trace, None)
 
 
+def _narrowest(node: Node, depth: int, memo: dict[Node, Any]) -> tuple[set[Node], set[Node]]:
+    """The fewest entries through which gradients reach `node`, and the cheap steps from them to it.
+
+    A solve costs in proportion to its parameters, so for `rate * matrix` it should have only the rate.
+    """
+    if node.trace is None or not node.trace.differentiating:
+        return set(), set()
+    if node not in memo:
+        memo[node] = {node}, set()
+        if depth and node.op.infer and node.op is not VARIABLE:
+            below = [_narrowest(source, depth - 1, memo) for source in node.inputs]
+            sources = {n for found, _ in below for n in found}
+            if sum(wrap(n).size for n in sources) < wrap(node).size:
+                memo[node] = sources, {node}.union(*(steps for _, steps in below))
+    return memo[node]  # type: ignore[no-any-return]
+
+
 def extract(point: list[Node], result: Node, guards: Guards, number: Callable[[Node], int]) -> Program:
     """The steps that depend on `point`. `number` gives each parameter its place."""
     moving, order = set(point), []
@@ -110,7 +127,16 @@ def extract(point: list[Node], result: Node, guards: Guards, number: Callable[[N
         if not moving.isdisjoint(node.inputs):
             moving.add(node)
             order.append(node)
-    fixed = dict.fromkeys(n for n in [*(m for node in order for m in node.inputs), result] if n not in moving)
+
+    def outside() -> list[Node]:
+        used = [*(source for node in order for source in node.inputs), result]
+        return [node for node in dict.fromkeys(used) if node not in moving]
+
+    memo: dict[Node, Any] = {}
+    inlined = {n for node in outside() if wrap(node).size > 16 for n in _narrowest(node, 12, memo)[1]}
+    order = sorted([*inlined, *order], key=operator.attrgetter("serial"))
+    moving |= inlined
+    fixed = outside()
     literals = [n for n in fixed if n.op is CONSTANT and is_landmark(n.value)]
     parameters = [n for n in fixed if n not in literals]
     slots = {node: k for k, node in enumerate([*point, *parameters, *literals])}

@@ -14,7 +14,7 @@ import numpy as np
 
 from ....core.backprop import between
 from ....core.dispatch import Function
-from ....core.errors import here
+from ....core.errors import LimitError, here
 from ....core.graph import Node, Value, evaluate, walk
 from ....core.op import CONSTANT, INPUT, LEAF, MASKED, VARIABLE, Op, as_node, holds_tensor
 from ....core.tensor import Tensor, wrap
@@ -22,7 +22,7 @@ from ....core.trace import current, inner
 from ..calls import unsupported
 from .programs import Callback, Program, Unseen, bound, record, watching
 
-MAX_PATHS = 400
+MAX_PATHS, MAX_COLUMNS = 400, 5000
 UNSEEN = -999  # a status that no solver has, so a rerun that meets a new path fails its guard
 
 
@@ -42,7 +42,7 @@ class Wanted(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """One kind of solve, with its options. Its `arrays` are the solver's own arguments, such as the limits."""
+    """A kind of solve, with its options. Its `arrays` are the solver's own arguments, such as limits."""
 
     options: tuple[tuple[str, Any], ...]
     name: ClassVar[str]
@@ -101,6 +101,11 @@ def _find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted:
     callback = Callback(programs, inputs[n:])
     parameters = tuple(k - n + problem.count for k in wanted if k >= n)
     size = sum(np.size(inputs[k]) for k in wanted if k >= n)
+    if (columns := sum(np.size(inputs[k]) for k in wanted)) > MAX_COLUMNS:
+        raise LimitError(
+            f"{problem.name} would need slopes by {columns:,} numbers, and the limit is {MAX_COLUMNS:,}. "
+            "Write the solver's steps in NumPy: backprop then handles any number of parameters."
+        )
     with np.errstate(all="ignore"):
         request = Wanted([k in wanted for k in range(n)], parameters, size)
         blocks = problem.slopes(callback, request, packed[:-1].reshape(shape), *inputs[:n])
@@ -113,7 +118,7 @@ def _find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted:
 
 
 def _refuse_jumps(inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...], slopes: Any) -> None:
-    """A switch that moves with θ is harmless at a kink, but not at a jump. A finite difference tells which."""
+    """A switch that moves with θ is harmless at a kink, not at a jump. A finite difference tells which."""
     problem, programs, n, _ = recipe
     random = np.random.default_rng(0)
     steps = {
@@ -180,11 +185,11 @@ def _is_wanted(node: Node) -> bool:
     return node in between([n for n in order if n.op is LEAF], order)
 
 
-class _NeedsGraph(Exception):
-    pass
+class NeedsGraph(Exception):
+    """The callback depends on a tensor after all."""
 
 
-def _on_plain_values(function: Function) -> Function:
+def on_plain_values(function: Function) -> Function:
     """`function`, for as long as it shows no sign of depending on a tensor."""
 
     def call(*point: Value) -> Value:
@@ -192,7 +197,7 @@ def _on_plain_values(function: Function) -> Function:
             result = function(*point)
             nodes = [as_node(result)] if holds_tensor(result) else []
         if _varies(nodes + [node for node, _ in guards]):
-            raise _NeedsGraph(*point)
+            raise NeedsGraph(*point)
         return evaluate(nodes[0]) if nodes else result
 
     return call
@@ -233,8 +238,8 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
     """Solve, with a tensor as the result if anything that went in depends on one."""
     if not holds_tensor(arrays):
         try:
-            return problem.solve(_on_plain_values(function), *arrays)
-        except _NeedsGraph:
+            return problem.solve(on_plain_values(function), *arrays)
+        except NeedsGraph:
             pass
     given = [as_node(x) for x in arrays]
     if any(node.dtype.kind == "c" for node in given):

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ....core.dispatch import TABLE
 from ....core.errors import InputError
 from ....core.graph import Value
 from ....core.op import Elementwise, elementwise, holds_tensor
-from ..calls import array, double, inexact, lacking, stands_for
+from ..calls import array, double, inexact, lacking, stands_for, unsupported
 from .forms import expands, polynomial
 
 _BERNOULLI = {
@@ -130,7 +129,7 @@ def polygamma(n: Any, x: Value) -> Value:
 @stands_for(special.zeta)
 def zeta(x: Value, q: Value = None) -> Value:
     if q is None:
-        return TABLE[None](special.zeta, (x,), {})
+        raise unsupported("Riemann's zeta", "Write its first terms as a sum.")
     return ZETA(array(x), array(q))
 
 
@@ -143,16 +142,12 @@ def multigammaln(a: Value, d: int) -> Value:
 
 
 @stands_for(special.factorial)
-def factorial(n: Value, exact: bool = False) -> Value:
-    if exact:
-        return TABLE[None](special.factorial, (n, True), {})
+def factorial(n: Value) -> Value:
     n = double(n)
     return np.where(n < 0, 0, special.gamma(n + 1))
 
 
 @stands_for(special.comb)
-def comb(N: Value, k: Value, *, exact: bool = False, repetition: bool = False) -> Value:
-    if exact or repetition:
-        return TABLE[None](special.comb, (N, k), {"exact": exact, "repetition": repetition})
+def comb(N: Value, k: Value) -> Value:
     N, k = array(N), array(k)
     return np.where((k <= N) & (k >= 0), special.binom(N, k), 0)

@@ -21,7 +21,7 @@ from ..special.forms import polynomial
 from ..special.incomplete import student_logpdf
 
 LOG_2, LOG_PI, LOG_ROOT_2PI = math.log(2), math.log(math.pi), math.log(2 * math.pi) / 2
-LINE, POSITIVE, UNIT = (None, None), (0, None), (0, 1)
+POSITIVE, UNIT = (0, None), (0, 1)
 
 
 class Family(NamedTuple):
@@ -35,6 +35,10 @@ class Family(NamedTuple):
 FAMILIES: dict[type, Family] = {}
 
 
+def whole_line(*shapes: Value) -> tuple[None, None]:
+    return None, None
+
+
 def _positive(*shapes: Value) -> Value:
     return functools.reduce(operator.and_, [shape > 0 for shape in shapes]) if shapes else True
 
@@ -46,7 +50,7 @@ def family(
     valid: Function = _positive,
     open: bool = False,
     symmetric: bool = False,
-    **given: Function,
+    **given: Any,
 ) -> None:
     """Declare a distribution. Give cdf and sf, or logcdf or logsf, whichever are exact in the tails."""
     f = dict(given)
@@ -63,7 +67,7 @@ def family(
         if own in f:
             f.setdefault(f"log{own}", functools.partial(_log_of_tail, f[own], f[other]))
     bounds = support if callable(support) else lambda *shapes: support
-    FAMILIES[type(distribution)] = Family(logpdf, bounds, valid, open, f)
+    FAMILIES[type(distribution)] = Family(logpdf, bounds, valid, open, {k: v for k, v in f.items() if v})
 
 
 def _mirror(formula: Function) -> Function:
@@ -137,10 +141,10 @@ def _finite(c: Value) -> Value:
 
 
 # On the whole line.
-family(stats.norm, LINE, _normal, symmetric=True, cdf=sp.ndtr, logcdf=sp.log_ndtr, ppf=sp.ndtri)
+family(stats.norm, whole_line, _normal, symmetric=True, cdf=sp.ndtr, logcdf=sp.log_ndtr, ppf=sp.ndtri)
 family(
     stats.t,
-    LINE,
+    whole_line,
     lambda z, df: np.where(df == np.inf, _normal(z), student_logpdf(df, z)),
     symmetric=True,
     cdf=lambda z, df: sp.stdtr(df, z),
@@ -148,15 +152,15 @@ family(
 )
 family(
     stats.cauchy,
-    LINE,
+    whole_line,
     lambda z: -LOG_PI - 2 * np.log(np.hypot(1, z)),
     symmetric=True,
     cdf=lambda z: np.arctan2(1, -z) / math.pi,
-    ppf=lambda q: np.where(q < 0.5, -1 / np.tan(math.pi * q), 1 / np.tan(math.pi * (1 - q))),
+    ppf=lambda q: np.sin(math.pi * (q - 0.5)) / np.sin(math.pi * np.where(q < 0.25, q, 1 - q)),
 )
 family(
     stats.logistic,
-    LINE,
+    whole_line,
     lambda z: -SOFTPLUS(z) - SOFTPLUS(-z),
     symmetric=True,
     cdf=sp.expit,
@@ -165,7 +169,7 @@ family(
 )
 family(
     stats.laplace,
-    LINE,
+    whole_line,
     lambda z: -np.abs(z) - LOG_2,
     symmetric=True,
     logcdf=lambda z: np.where(z < 0, z - LOG_2, np.log1p(-0.5 * np.exp(-z))),
@@ -173,30 +177,37 @@ family(
 )
 family(
     stats.gumbel_r,
-    LINE,
+    whole_line,
     lambda z: -z - np.exp(-z),
     **_by_logcdf(lambda z: -np.exp(-z), lambda v: -np.log(-v)),
 )
-family(stats.gumbel_l, LINE, lambda z: z - np.exp(z), **_by_logsf(lambda z: -np.exp(z), lambda v: np.log(-v)))
+family(
+    stats.gumbel_l,
+    whole_line,
+    lambda z: z - np.exp(z),
+    **_by_logsf(lambda z: -np.exp(z), lambda v: np.log(-v)),
+)
 family(
     stats.skewnorm,
-    LINE,
+    whole_line,
     lambda z, a: LOG_2 + _normal(z) + sp.log_ndtr(a * z),
     _finite,
     cdf=lambda z, a: sp.ndtr(z) - 2 * sp.owens_t(z, a),
     sf=lambda z, a: sp.ndtr(-z) + 2 * sp.owens_t(z, a),
+    logcdf=None,  # in the thin tail, those two have no correct digits to take the log of
+    logsf=None,
 )
 family(
     stats.exponnorm,
-    LINE,
+    whole_line,
     lambda z, k: (0.5 / k - z) / k + sp.log_ndtr(z - 1 / k) - np.log(k),
     cdf=lambda z, k: sp.ndtr(z) - np.exp((0.5 / k - z) / k + sp.log_ndtr(z - 1 / k)),
     sf=lambda z, k: sp.ndtr(-z) + np.exp((0.5 / k - z) / k + sp.log_ndtr(z - 1 / k)),
 )
-family(stats.gennorm, LINE, lambda z, b: np.log(0.5 * b) - sp.gammaln(1 / b) - np.abs(z) ** b)
+family(stats.gennorm, whole_line, lambda z, b: np.log(0.5 * b) - sp.gammaln(1 / b) - np.abs(z) ** b)
 family(
     stats.vonmises,
-    LINE,
+    whole_line,
     lambda z, kappa: kappa * sp.cosm1(z) - np.log(2 * math.pi * sp.i0e(kappa)),
     lambda kappa: kappa >= 0,
 )

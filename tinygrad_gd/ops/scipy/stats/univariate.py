@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ....core.dispatch import TABLE, Function
+from ....core.dispatch import Function, dispatch
 from ....core.graph import Value
 from ....core.tensor import Tensor
 from ..calls import double, stands_for, unsupported
-from .distributions import FAMILIES, Family
+from .distributions import FAMILIES, Family, whole_line
 
 # What each function is below the support and above it.
 _OUTSIDE = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-math.inf, 0), "logsf": (0, -math.inf)}
@@ -75,7 +75,9 @@ def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Valu
             f"stats.{distribution.name}.{name}", "Write its formula with NumPy and scipy.special."
         )
     if name in ("pdf", "pmf"):
-        return np.exp(evaluate("log" + name, distribution, *args, **kwargs))
+        log = evaluate("log" + name, distribution, *args, **kwargs)
+        on_line = name == "pdf" and family.support is whole_line
+        return np.exp(_unless(log == -np.inf, -np.inf, log) if on_line else log)  # flat at an infinite x
     x, *rest = args or [kwargs.pop("q" if name in ("ppf", "isf") else "k" if discrete else "x")]
     shapes, loc, scale = distribution._parse_args(*rest, **kwargs)
     x, shapes = double(x), [double(shape) for shape in shapes]
@@ -114,9 +116,9 @@ class Frozen:
         method = getattr(type(self.dist), name, None) if name != "dist" and name[0] != "_" else None
         if method is None:
             raise AttributeError(name)
-        if method not in TABLE:
-            raise unsupported(f"The method {name} of this distribution", "Write its formula with NumPy.")
-        return lambda *x: TABLE[method](self.dist, *x, *self.args, **self.kwds)
+        if name == "rvs":
+            raise unsupported("A random draw", "Draw from a fixed distribution, then shift and scale it.")
+        return lambda *x, **how: dispatch(method, (self.dist, *x, *self.args), self.kwds | how)
 
 
 def _of_frozen(name: str, frozen: Any, x: Value) -> Value:
