@@ -1,6 +1,6 @@
 """Every NumPy function in the table, against the real one and against finite differences.
 
-The cases are in numpy_cases.txt. A registered function or an op that no case reaches fails the last two tests.
+The cases are in numpy_cases.txt. A registered function or an op that no case reaches is a failure.
 """
 
 import ast
@@ -26,7 +26,7 @@ TEXT = Path(__file__).with_name("numpy_cases.txt").read_text()
 LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
 CASES = [line.removeprefix("+ ") for line in LINES]
 RUNS = [(case, 3) for case in CASES] + [(line[2:], 23) for line in LINES if line.startswith("+")]
-assert 23 * 23 > SMALL
+assert SMALL < 23 * 23
 
 FAMILIES = {
     "poly": polynomial.polynomial,
@@ -51,7 +51,8 @@ def inputs(case, n, seed=0):
         "u": rng.normal(size=n + 1),
         "m": rng.normal(size=(n, n + 1)),
         "p": rng.uniform(0.1, 0.9, (n, n + 1)),
-        "a": rng.normal(size=(n, n)) / n**0.5 + 4 * np.eye(n),  # each triangle makes a positive definite matrix
+        "a": rng.normal(size=(n, n)) / n**0.5
+        + 4 * np.eye(n),  # each triangle makes a positive definite matrix
         "b": rng.normal(size=(n, n)),
         "t": rng.normal(size=(2, n, n)) / n**0.5,
     }
@@ -139,6 +140,19 @@ def test_float32_gives_the_dtypes_that_numpy_gives(case):
     assert all(x.dtype == np.float32 for x in gradient.values())
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if "sliding_window_view" not in case])
+def test_a_result_is_a_view_exactly_where_it_is_in_numpy(case):
+    def overwritten(theta):
+        copies = {name: x * 1 for name, x in theta.items()}
+        results = flatten(function(case, 3)(**copies))[0]
+        for x in copies.values():
+            x += 1
+        return 0.0, results
+
+    theta = inputs(case, 3)
+    assert_same(gd.grad(overwritten, has_aux=True)(theta)[1], overwritten(theta)[1])
+
+
 def test_every_function_of_numpy_in_the_table_has_a_case():
     scope = {"np": np, "la": np.linalg, "fft": np.fft}
     names = {ast.unparse(node) for case in CASES for node in ast.walk(ast.parse(case))}
@@ -157,6 +171,7 @@ def test_every_op_is_reached_by_a_case(monkeypatch):
     monkeypatch.setattr(Op, "record", lambda op, *rest: reached.add(op) or record(op, *rest))
     for case in CASES:
         cost, theta = cost_of(function(case, 3)), inputs(case, 3)
+        gd.grad(cost, has_aux=True)(theta)
         gd.hvp(lambda theta, cost=cost: cost(theta)[0])(theta, theta)
     homes = [module for module in vars(gd.ops).values() if inspect.ismodule(module)]
     ops = {op for module in homes for op in vars(module).values() if isinstance(op, Op)}

@@ -157,7 +157,7 @@ def custom_op(*, derivative: Rules | None = None, vjp: Rules | None = None) -> C
     0.4151 -0.8302
     """
     given = vjp if derivative is None else derivative
-    rules = list(given) if isinstance(given, list | tuple) else [given]
+    rules: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if (derivative is None) == (vjp is None) or not all(rule is None or callable(rule) for rule in rules):
         raise KindError(
             "custom_op needs one rule for each argument: `derivative=` if the function is element-wise, "
@@ -165,4 +165,4 @@ def custom_op(*, derivative: Rules | None = None, vjp: Rules | None = None) -> C
         )
     return lambda function: CustomFunction(
         function, _Custom if derivative is None else _CustomElementwise, rules
-    )  # type: ignore[arg-type]
+    )

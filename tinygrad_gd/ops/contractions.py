@@ -149,7 +149,8 @@ def vdot(a: Value, b: Value) -> Value:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Value, b: Value, *, axis: int = -1) -> Value:
-    a, b = np.moveaxis(as_tensor(a), axis, -1), np.moveaxis(as_tensor(b), axis, -1)
+    a, b = as_tensor(a), as_tensor(b)
+    a, b = np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise InputError(
             f"Vectors of lengths {a.shape[-1]} and {b.shape[-1]} have no dot product. Check `axis`."
@@ -175,7 +176,8 @@ def kron(a: Value, b: Value) -> Value:
 def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Value:
     if axis is not None:
         axisa = axisb = axisc = axis
-    u, v = list(np.moveaxis(as_tensor(a), axisa, 0)), list(np.moveaxis(as_tensor(b), axisb, 0))
+    a, b = as_tensor(a), as_tensor(b)
+    u, v = list(np.moveaxis(a, axisa, 0)), list(np.moveaxis(b, axisb, 0))
     if not {len(u), len(v)} <= {2, 3}:
         raise InputError(f"A cross product needs 2 or 3 components, not {len(u)} and {len(v)}. Check `axis`.")
     if len(u) == len(v) == 2:

@@ -16,13 +16,9 @@ import numpy as np
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Node, Shape, Value
-from ..core.op import MASKED
-from .linalg import INVERSE_OR_NAN, MatrixOp, adjoint, matrices
+from .linalg import INVERSE_OR_NAN, MatrixOp, adjoint, matrices, named
 from .ordering import share_ties
-
-EighResult, EigResult, SVDResult, QRResult = (
-    type(function(np.eye(1))) for function in (np.linalg.eigh, np.linalg.eig, np.linalg.svd, np.linalg.qr)
-)
+from .zeroing import ONLY
 
 
 class Factorisation(MatrixOp):
@@ -67,7 +63,7 @@ def _eye(values: Value) -> Value:
 
 
 def _diagonal(values: Value) -> Value:
-    return MASKED(values[..., None, :], _eye(values))
+    return ONLY(values[..., None, :], _eye(values))
 
 
 def _apart(gaps: Value, values: Value) -> Value:
@@ -79,7 +75,7 @@ def _apart(gaps: Value, values: Value) -> Value:
 def _over_gaps(x: Value, values: Value, reached: Value) -> Value:
     """x[i, j] / (values[j] - values[i]) off the diagonal, in the columns that are reached."""
     gaps = _apart(values[..., None, :] - values[..., :, None], values)
-    return MASKED(x / gaps, reached.any(-2, keepdims=True) & ~_eye(values))
+    return ONLY(x / gaps, reached.any(-2, keepdims=True) & ~_eye(values))
 
 
 def _in_phase(upstream: Value, vectors: Value, real: Value) -> Value:
@@ -87,7 +83,7 @@ def _in_phase(upstream: Value, vectors: Value, real: Value) -> Value:
     if vectors.dtype.kind != "c":
         return upstream
     turn = (vectors.conj() * upstream).imag.sum(-2, keepdims=True)
-    return upstream - MASKED(1j * turn / vectors.real, real & (vectors.real != 0))
+    return upstream - ONLY(1j * turn / vectors.real, real & (vectors.real != 0))
 
 
 def _eigh_rule(upstreams: list[Value], masks: list[Value], factors: list[Value], lower: bool) -> Value:
@@ -106,7 +102,7 @@ def _eig_rule(upstreams: list[Value], masks: list[Value], factors: list[Value]) 
     left = adjoint(INVERSE_OR_NAN(v))
     defective = np.abs(left).max(-2, keepdims=True, initial=0) > 1 / _tolerance(v)
     reached = masks[0][..., None, :] | masks[1].any((-2, -1), keepdims=True)
-    return MASKED(left * np.where(defective, v.dtype.type(np.nan), 1), reached) @ inner @ adjoint(v)
+    return ONLY(left * np.where(defective, v.dtype.type(np.nan), 1), reached) @ inner @ adjoint(v)
 
 
 def _svd_side(upstream: Value, mask: Value, u: Value, s: Value) -> tuple[Value, Value]:
@@ -126,10 +122,10 @@ def _svd_side(upstream: Value, mask: Value, u: Value, s: Value) -> tuple[Value, 
     turn = (turn + adjoint(turn)) * row / (row + row.mT + (row + row.mT == 0))
     gradient, reached = u @ turn, mask.any(-2, keepdims=True)
     if u.shape[-2] > k:
-        gradient = gradient + MASKED((upstream - u @ overlap) / _apart(row, s), reached)
+        gradient = gradient + ONLY((upstream - u @ overlap) / _apart(row, s), reached)
     phase = (u.conj() * upstream).imag.sum(-2, keepdims=True)
     if u.dtype.kind == "c":
-        gradient = gradient + MASKED(0.5j * u * phase / _apart(row, s), reached)
+        gradient = gradient + ONLY(0.5j * u * phase / _apart(row, s), reached)
     return gradient, phase
 
 
@@ -156,7 +152,7 @@ def _svd_shapes(m: int, n: int, full: bool) -> list[Shape]:
 def _qr_rule(upstreams: list[Value], masks: list[Value], factors: list[Value]) -> Value:
     q, r = factors
     m = r @ adjoint(np.triu(upstreams[1])) - adjoint(upstreams[0]) @ q
-    mirrored = np.tril(m, -1) + adjoint(np.tril(m, -1)) + MASKED(m.real, _eye(r))
+    mirrored = np.tril(m, -1) + adjoint(np.tril(m, -1)) + ONLY(m.real, _eye(r))
     pivots = np.diagonal(r, 0, -2, -1)
     r = np.where(_eye(r), _apart(pivots[..., None, :], pivots), r)
     return (upstreams[0] + q @ mirrored) @ adjoint(INVERSE_OR_NAN(r))
@@ -180,7 +176,7 @@ def eigh(a: Value, UPLO: str = "L") -> Any:
     if UPLO.upper() not in ("L", "U"):
         raise InputError(f"There is no triangle {UPLO!r}. Use 'L' or 'U'.")
     values, vectors = EIGH.factors(matrices(a), lower=UPLO.upper() == "L")
-    return EighResult(values.real, vectors)
+    return named(np.linalg.eigh)(values.real, vectors)
 
 
 @implements(np.linalg.eig)
@@ -188,14 +184,14 @@ def eig(a: Value) -> Any:
     a = matrices(a)
     values, vectors = EIG.factors(a)
     real = a.dtype.kind == "f" and np.all(values.imag == 0)
-    return EigResult(values.real, vectors.real) if real else EigResult(values, vectors)
+    return named(np.linalg.eig)(*(x.real if real else x for x in (values, vectors)))
 
 
 @implements(np.linalg.svd)
 def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     u, s, vh = SVD.factors(matrices(a, square=False), full=bool(full_matrices and compute_uv))
     s = np.abs(s.real)  # changes no value, but a singular value of 0 is a kink of the same kind
-    return SVDResult(u, s, vh) if compute_uv else s
+    return named(np.linalg.svd)(u, s, vh) if compute_uv else s
 
 
 @implements(np.linalg.qr)
@@ -206,7 +202,7 @@ def qr(a: Value, mode: str = "reduced") -> Any:
         raise UnsupportedError(f"np.linalg.qr has no derivative with {mode=} here. Use 'reduced' or 'r'.")
     q, r = QR.factors(a if m >= n else a[..., :m])
     r = r if m >= n else np.concatenate([r, adjoint(q) @ a[..., m:]], -1)
-    return r if mode == "r" else QRResult(q, r)
+    return r if mode == "r" else named(np.linalg.qr)(q, r)
 
 
 implements(np.linalg.eigvalsh)(lambda a, UPLO="L": eigh(a, UPLO)[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -12,16 +13,21 @@ import numpy as np
 from ..core.dispatch import implements
 from ..core.errors import InputError
 from ..core.graph import Node, Value
-from ..core.op import MASKED, Op, as_tensor
+from ..core.op import Op, as_tensor
 from .arithmetic import STOP_GRADIENT
 from .opaque import has_no_gradient
 from .totals import as_float, product_of_others, squared
-
-SlogdetResult: Any = type(np.linalg.slogdet(np.eye(1)))
+from .zeroing import ONLY
 
 
 class MatrixError(InputError, np.linalg.LinAlgError):
     """An argument is not the kind of matrix that is needed."""
+
+
+@functools.cache
+def named(function: Any) -> Any:
+    """The named tuple in which NumPy's `function` returns its results."""
+    return type(function(np.eye(1)))
 
 
 def adjoint(x: Value) -> Value:
@@ -58,7 +64,7 @@ class MatrixOp(Op):
             gradient = (gradient + adjoint(gradient)) * (1 - np.eye(n, dtype=gradient.dtype) / 2)
             triangle = np.tri(n, dtype=bool) if node.settings["lower"] else np.tri(n, dtype=bool).T
             mask = triangle if mask is None else mask & triangle
-        return (gradient, None) if mask is None else (MASKED(gradient, mask), np.broadcast_to(mask, shape))
+        return (gradient, None) if mask is None else (ONLY(gradient, mask), np.broadcast_to(mask, shape))
 
 
 class _Solve(Op):
@@ -70,7 +76,7 @@ class _Solve(Op):
         gradient = SOLVE(adjoint(inputs[0]), upstream)
         if mask is not None:
             mask = mask.any(-2, keepdims=True)
-            gradient, out = MASKED(gradient, mask), MASKED(out, mask)
+            gradient, out = ONLY(gradient, mask), ONLY(out, mask)
         if i == 0:
             gradient, mask = -gradient @ adjoint(out), None if mask is None else mask.any(-1, keepdims=True)
         return gradient, None if mask is None else np.broadcast_to(mask, gradient.shape)
@@ -99,7 +105,7 @@ def _cofactors_rule(upstream: Value, out: Value, a: Value) -> Value:
     """Cofactors are linear in each row but their own. So swap the upstream rows in, one at a time."""
     own = np.eye(a.shape[-1], dtype=bool)[:, :, None]
     swapped = np.where(own, upstream[..., None, :, :], a.conj()[..., None, :, :])
-    return MASKED(COFACTORS(swapped), ~own).sum(-3)
+    return ONLY(COFACTORS(swapped), ~own).sum(-3)
 
 
 def _inverse_rule(upstream: Value, out: Value, a: Value) -> Value:
@@ -128,9 +134,7 @@ INV = MatrixOp("inv", np.linalg.inv, _inverse_rule, formula="np.linalg.inv({0})"
 INVERSE_OR_NAN = MatrixOp(
     "inverse_or_nan", lambda a: _regular(a)[1], _inverse_rule, formula="np.linalg.inv({0})"
 )
-COFACTORS: Op = MatrixOp(
-    "cofactors", _cofactors, _cofactors_rule, formula="(np.linalg.det({0}) * np.linalg.inv({0}).T).T.mT"
-)
+COFACTORS: Op = MatrixOp("cofactors", _cofactors, _cofactors_rule)
 DET = MatrixOp(
     "det",
     np.linalg.det,
@@ -172,7 +176,7 @@ def solve(a: Value, b: Value) -> Value:
 @implements(np.linalg.slogdet)
 def slogdet(a: Value) -> Any:
     a = matrices(a)
-    return SlogdetResult(SIGN_OF_DET(a if a.dtype.kind == "c" else STOP_GRADIENT(a)), LOGDET(a))
+    return named(np.linalg.slogdet)(SIGN_OF_DET(a if a.dtype.kind == "c" else STOP_GRADIENT(a)), LOGDET(a))
 
 
 @implements(np.linalg.cholesky)
@@ -190,7 +194,7 @@ def pinv(a: Value, rcond: Any = None, hermitian: bool = False, *, rtol: Any = No
         return PINV(a, rcond=rcond)
     u, s, vh = np.linalg.svd(a, full_matrices=False)  # what this cuts off is too large for the rule to ignore
     large = (s > rcond * s[..., :1])[..., None, :]
-    return MASKED(adjoint(vh) / s[..., None, :], large) @ adjoint(MASKED(u, large))
+    return ONLY(adjoint(vh) / s[..., None, :], large) @ adjoint(ONLY(u, large))
 
 
 @implements(np.linalg.lstsq)

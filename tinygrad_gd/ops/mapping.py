@@ -65,7 +65,7 @@ def vectorized(self: Any, *args: Any, **kwargs: Any) -> Any:
         return self(*args, **kwargs)
     if self.signature is not None:
         raise UnsupportedError("np.vectorize has no derivative with `signature=`. Loop, and use np.stack.")
-    given = {**dict(enumerate(args)), **kwargs}
+    given = dict[Any, Any](enumerate(args)) | kwargs
     keys = [key for key in given if key not in self.excluded]
     arrays = np.broadcast_arrays(*[_array(given[key]) for key in keys])
     results = []

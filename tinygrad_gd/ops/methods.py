@@ -44,7 +44,7 @@ class Flat:
         return self.base.size
 
     def __iter__(self) -> Iterator[Value]:
-        return iter(self.base.reshape(-1))
+        yield from self.base.reshape(-1)
 
     def __getitem__(self, index: Any) -> Value:
         return self.base.reshape(-1)[index].copy()

@@ -9,12 +9,13 @@ import numpy as np
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Value
-from ..core.op import MASKED, Linear, as_tensor
+from ..core.op import Linear, as_tensor
 from .arithmetic import STOP_GRADIENT
 from .opaque import record_call
 from .reductions import axes_of, kept
-from .scans import with_axis
+from .scans import ties_are_shared, with_axis
 from .totals import as_float, merged
+from .zeroing import ONLY
 
 
 def _mean_of_ties(values: Value, keys: Value) -> Value:
@@ -57,9 +58,7 @@ SORT = Linear(
 @implements(np.sort)
 def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
     a, axis = with_axis(a, axis)
-    # A second derivative must see one order throughout: shares would put 1/n into the Hessian of Σ sort(x)².
-    outer = a.node.trace and a.node.trace.parent
-    return SORT(a.swapaxes(axis, -1), shared=not (outer and outer.differentiating)).swapaxes(axis, -1)
+    return SORT(a.swapaxes(axis, -1), shared=ties_are_shared(a)).swapaxes(axis, -1)
 
 
 @implements(np.partition)
@@ -123,7 +122,7 @@ def _register(quantile_: Function, percentile_: Function, median_: Function, ski
             # Where the position is whole there is a kink in q, and the slopes on its two sides share it.
             near = (np.clip(position + step, 0, last).astype(int) for step in (1, -1))
             slope = np.subtract(*(np.take_along_axis(rows, index, -1) for index in near)) / 2
-            result = result + MASKED(weight * slope, (weight == 0) & np.isfinite(slope))
+            result = result + ONLY(weight * slope, (weight == 0) & np.isfinite(slope))
         if not skip_nan:
             result = np.where(np.isnan(rows[..., -1:]), rows[..., -1:], result)
         shape = kept(a.shape, axes) if keepdims else rows.shape[:-1]
@@ -131,7 +130,9 @@ def _register(quantile_: Function, percentile_: Function, median_: Function, ski
 
     @implements(percentile_)
     def percentile(a: Value, q: Value, *args: Any, **kwargs: Any) -> Value:
-        return quantile(a, q / 100 if type(q) in (int, float) else np.divide(as_tensor(q), 100), *args, **kwargs)
+        return quantile(
+            a, q / 100 if type(q) in (int, float) else np.divide(as_tensor(q), 100), *args, **kwargs
+        )
 
     implements(median_)(lambda a, axis=None, *, keepdims=False: quantile(a, 0.5, axis, keepdims=keepdims))
 

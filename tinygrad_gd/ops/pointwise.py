@@ -98,8 +98,8 @@ def _sinc(x: Value, order: int) -> Value:
     series: Value = 0
     for k in reversed(range(order % 2, 26, 2)):
         series = series * z * z + (-1) ** ((k + order) // 2) / (math.factorial(k) * (k + order + 1))
-    turn = math.pi * (x - 2 * np.rint(x.real / 2))  # exact, so that sin stays accurate for a large x
-    waves, far = (np.sin(turn), np.cos(turn)), 0
+    turn = x - 2 * np.rint(x.real / 2)  # exact, so that the waves stay accurate for a large x
+    waves, far = (np.sin(math.pi * turn), np.sin(math.pi * (0.5 - turn * np.sign(turn.real)))), 0
     for n in range(order + 1):
         far = ((-1) ** (n // 2) * waves[n % 2] - n * far) / (math.pi * np.where(near, 1, x))
     return math.pi**order * np.where(near, series * z if order % 2 else series, far)

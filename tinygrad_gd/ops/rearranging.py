@@ -6,6 +6,7 @@ For the irregular ones, NumPy's own function is run on an array of positions, wh
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
-from ..core.graph import Value
-from ..core.op import MASKED, as_tensor, holds_tensor
+from ..core.graph import Node, Value
+from ..core.op import Linear, as_tensor, holds_tensor
+from .cells import view
+from .indexing import ARRAY, Part
 from .scans import with_axis
 from .shapes import as_shape, hollow
+from .zeroing import ONLY
 
 
 def along(x: Value, axis: int, index: Any) -> Value:
@@ -100,7 +104,7 @@ def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
 
 @implements(np.tile)
 def tile(A: Value, reps: Any) -> Value:
-    x = as_tensor(A)
+    x: Value = as_tensor(A)
     pairs = list(itertools.zip_longest(as_shape(reps)[::-1], x.shape[::-1], fillvalue=1))[::-1]
     x = np.broadcast_to(x.reshape([k for _, n in pairs for k in (1, n)]), [k for pair in pairs for k in pair])
     return x.copy().reshape([times * n for times, n in pairs])
@@ -171,11 +175,31 @@ if hasattr(np, "unstack"):  # new in NumPy 2.1
     implements(np.unstack)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
+class _Diagonal(Linear):
+    """An op of its own, so that its result is a view, as in NumPy."""
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        key = (*map(range, node.shape[:-1]), ARRAY, ARRAY)
+        return Part(key, np.diag_indices(node.shape[-1]), upstream, mask)
+
+
+DIAGONAL = _Diagonal(
+    "diagonal",
+    lambda x: np.einsum("...ii->...i", x),
+    infer=lambda x: (x.shape[:-1], x.dtype),
+    formula="np.diagonal({0}, 0, -2, -1)",
+    expand=lambda x: x[(..., *np.diag_indices(x.shape[-1]))],
+)
+
+
 @implements(np.diagonal)
 def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     a = as_tensor(a)
-    steps = np.arange(hollow(a).diagonal(offset, axis1, axis2).shape[-1])
-    return np.moveaxis(a, (axis1, axis2), (-2, -1))[..., steps + max(-offset, 0), steps + max(offset, 0)]
+    n, top, left = hollow(a).diagonal(offset, axis1, axis2).shape[-1], max(-offset, 0), max(offset, 0)
+    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    return view(DIAGONAL, a if a.shape[-2:] == (n, n) else a[..., top : top + n, left : left + n])
 
 
 @implements(np.trace)
@@ -187,10 +211,6 @@ implements(np.linalg.diagonal)(lambda x, *, offset=0: diagonal(x, offset, -2, -1
 implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
 
 
-def _kept(x: Value, mask: Value) -> Value:
-    return x & mask if x.dtype == bool else MASKED(x, mask)
-
-
 @implements(np.diag)
 def diag(v: Value, k: int = 0) -> Value:
     v = as_tensor(v)
@@ -198,19 +218,24 @@ def diag(v: Value, k: int = 0) -> Value:
         raise InputError(f"np.diag takes a vector or a matrix, not shape {v.shape}. Try np.diagonal.")
     if v.ndim == 2:
         return diagonal(v, k)
-    return _kept(np.pad(v, (max(k, 0), max(-k, 0))) if k else v, np.eye(len(v) + abs(k), k=k, dtype=bool))
+    return ONLY(np.pad(v, (max(k, 0), max(-k, 0))) if k else v, np.eye(len(v) + abs(k), k=k, dtype=bool))
 
 
 implements(np.diagflat)(lambda v, k=0: diag(as_tensor(v).reshape(-1), k))
-implements(np.tril)(lambda m, k=0: _kept(as_tensor(m), np.tri(*as_tensor(m).shape[-2:], k=k, dtype=bool)))
-implements(np.triu)(
-    lambda m, k=0: _kept(as_tensor(m), ~np.tri(*as_tensor(m).shape[-2:], k=k - 1, dtype=bool))
-)
+
+
+def _below(m: Value, k: int) -> Value:
+    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
+
+
+implements(np.tril)(lambda m, k=0: ONLY(as_tensor(m), _below(as_tensor(m), k)))
+implements(np.triu)(lambda m, k=0: ONLY(as_tensor(m), ~_below(as_tensor(m), k - 1)))
 
 
 @implements(np.pad)
 def pad(array: Value, pad_width: Any, mode: Any = "constant", **options: Any) -> Value:
-    x, widths = as_tensor(array), whole(pad_width)
+    x: Value = as_tensor(array)
+    widths = whole(pad_width)
     if mode in ("edge", "reflect", "symmetric", "wrap") and options in ({}, {"reflect_type": "even"}):
         return _by_positions(np.pad)(x, widths, mode)
     statistic = {"mean": np.mean, "median": np.median, "maximum": np.max, "minimum": np.min}.get(mode)

@@ -12,6 +12,7 @@ from ..core.dispatch import Function, implements
 from ..core.errors import InputError
 from ..core.graph import Node, Shape, Value
 from ..core.op import MASKED, Linear, Op, as_tensor
+from .zeroing import ONLY
 
 
 def _sums_from_the_end(x: Value, axis: int) -> Value:
@@ -92,3 +93,25 @@ def by_doubling(combine: Function, x: Value, axis: int) -> Value:
     while step < len(x):
         x, step = np.concatenate([x[:step], combine(x[:-step], x[step:])]), 2 * step
     return x.swapaxes(axis, 0).copy()
+
+
+def ties_are_shared(x: Value) -> bool:
+    """Not in a higher derivative, which must see one order: shares put 1/n in the Hessian of Σ sort(x)²."""
+    outer = x.node.trace and x.node.trace.parent
+    return not (outer and outer.differentiating)
+
+
+def _running_extreme_rule(upstream: Value, out: Value, x: Value) -> Value:
+    """Each result is shared by the entries so far that equal it. A new record starts the count again."""
+    holds, goes_on = (x == out) | (x != x), out[..., 1:] == out[..., :-1]
+    counts = _recurrence(goes_on[..., ::-1].astype(x.dtype), holds[..., ::-1].astype(x.dtype))[..., ::-1]
+    return ONLY(_recurrence(goes_on, upstream / np.maximum(counts, 1)), holds)
+
+
+RUNNING_MAX = Linear(
+    "running_max",
+    lambda x: np.maximum.accumulate(x, -1),
+    _running_extreme_rule,
+    infer=lambda x: (x.shape, x.dtype),
+    formula="np.maximum.accumulate({0}, -1)",
+)

@@ -11,9 +11,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.dispatch import implements
 from ..core.errors import InputError
 from ..core.graph import Node, Value
-from ..core.op import MASKED, Op, as_tensor
+from ..core.op import Op, as_tensor
 from .rearranging import along
 from .totals import as_float
+from .zeroing import ONLY
 
 
 @implements(np.diff)
@@ -85,7 +86,7 @@ def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2
     p = as_tensor(p)
     steps = diff(p, axis=axis, prepend=along(p, axis, slice(1)))
     turns = np.sign(steps) * np.ceil(np.abs(steps) / period - 0.5)
-    turns = turns if discont is None else MASKED(turns, ~(np.abs(steps) < discont))
+    turns = turns if discont is None else ONLY(turns, ~(np.abs(steps) < discont))
     return (p - period * np.cumsum(turns, axis)).astype(np.result_type(p, period))
 
 
@@ -109,8 +110,8 @@ def interp(
     knot = np.maximum(after - 1, 0)
     offset, below, above = x - xp[knot], x < xp[0], x > xp[-1]
     shared = (slopes[knot] + slopes[after]) / 2  # a knot is a kink
-    slope = np.where(offset.astype(bool), slopes[after], MASKED(shared, np.isfinite(shared)))
-    y = fp[knot] + MASKED(slope * offset, ~(below | above))
+    slope = np.where(offset.astype(bool), slopes[after], ONLY(shared, np.isfinite(shared)))
+    y = fp[knot] + ONLY(slope * offset, ~(below | above))
     y = y if left is None else np.where(below, left, y)
     return y if right is None else np.where(above, right, y)
 
@@ -138,7 +139,7 @@ class _Convolve(Op):
             return back(upstream, other), None
         # An entry is reached if it has a part in an entry of the result that is.
         reached, needed = (back(mask.astype(float), np.ones(len(x))) > 0 for x in (other, own))
-        return MASKED(back(upstream, MASKED(other, needed)), reached), reached
+        return ONLY(back(upstream, ONLY(other, needed)), reached), reached
 
 
 CONVOLVE: Op = _Convolve(

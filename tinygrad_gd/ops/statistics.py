@@ -12,11 +12,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError
 from ..core.graph import Value
-from ..core.op import MASKED, as_tensor
+from ..core.op import as_tensor
 from .arithmetic import STOP_GRADIENT
 from .indexing import ARRAY, SCATTER
 from .opaque import record_call
 from .totals import as_float
+from .zeroing import ONLY
 
 
 def _skipping_nan(function: Function) -> Function:
@@ -145,7 +146,7 @@ def bin_edges(a: Value, bins: Any = 10, range: Any = None) -> Value:
     a = as_float(a)
     count = len(record_call(np.histogram_bin_edges, (a, bins, range), {}))
     low, high = map(as_tensor, ((a.min(), a.max()) if a.size else (0, 1)) if range is None else range)
-    margin = MASKED(np.full((), 0.5, a.dtype), low == high)
+    margin = ONLY(np.full((), 0.5, a.dtype), low == high)
     return np.linspace(low - margin, high + margin, count)
 
 
@@ -183,7 +184,7 @@ def histogramdd(
 def histogram2d(
     x: Value, y: Value, bins: Any = 10, range: Any = None, density: Any = None, weights: Value = None
 ) -> Any:
-    bins = [bins, bins] if np.iterable(bins) and len(bins) != 2 else bins
+    bins = [bins, bins] if getattr(bins, "shape", isinstance(bins, list | tuple)) and len(bins) != 2 else bins
     counts, edges = histogramdd([x, y], bins, range, density, weights)
     return counts, *edges
 

@@ -12,10 +12,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.dispatch import Function, implements
 from ..core.errors import InputError
 from ..core.graph import Shape, Value
-from ..core.op import MASKED, as_tensor
+from ..core.op import as_tensor
 from .reductions import ALL, ANY, MAX, MEAN, MIN, SUM, Reduction, axes_of, count
 from .scans import products_before
 from .selection import direction
+from .zeroing import ONLY
 
 
 def as_float(x: Value) -> Value:
@@ -166,7 +167,7 @@ def _dispersion(op: Reduction) -> Function:
             factor = n / (n - ddof) if n > ddof else np.inf
             return result * (factor if op is VAR else factor**0.5)
         mean = np.mean(a, axis, keepdims=True, where=where) if mean is None else mean
-        deviations = MASKED(a - mean, where)
+        deviations = ONLY(a - mean, where)
         freedom = np.maximum(_chosen(a, where, axis, keepdims) - ddof, 0)
         if op is VAR:
             return squared(deviations).sum(axis, keepdims=keepdims) / freedom
@@ -199,7 +200,7 @@ def vector_norm(x: Value, *, axis: Any = None, keepdims: bool = False, ord: Valu
     if ord in (0, 1):
         return (size if ord else size != 0).sum(axis, size.dtype, keepdims=keepdims)
     total = (size**ord).sum(axis, keepdims=keepdims)
-    return MASKED(total ** (1 / ord), total != 0)  # the kink at the origin
+    return ONLY(total ** (1 / ord), total != 0)  # the kink at the origin
 
 
 @implements(np.linalg.matrix_norm)

@@ -13,12 +13,13 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..core.dispatch import Function, dispatch, implements
 from ..core.errors import InputError
 from ..core.graph import Value
-from ..core.op import MASKED, as_tensor
+from ..core.op import as_tensor
 from .rearranging import along, whole
 from .reductions import axes_of
-from .scans import by_doubling
+from .scans import RUNNING_MAX, by_doubling, ties_are_shared
 from .totals import merged
 from .writes import at, deliver
+from .zeroing import ONLY
 
 _REDUCTIONS: dict[np.ufunc, Function] = {
     np.add: np.sum,
@@ -41,7 +42,7 @@ def _as(x: Value, dtype: Any) -> Value:
 def plain_call(ufunc: np.ufunc, *args: Value, dtype: Any = None, where: Value = True) -> Value:
     """Where `where` is false NumPy leaves whatever was in memory. Here that is 0."""
     result = dispatch(ufunc, [_as(x, dtype) for x in args], {})
-    return result if where is True else MASKED(result, where).astype(result.dtype)
+    return result if where is True else ONLY(result, where)
 
 
 def reduce(
@@ -82,6 +83,9 @@ def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None) 
     axis = normalize_axis_index(axis, x.ndim)
     if ufunc in _SCANS:
         return _SCANS[ufunc](x, axis, dtype)
+    if ufunc in (np.maximum, np.minimum) and x.dtype.kind == "f" and ties_are_shared(x):
+        rows = x.swapaxes(axis, -1)
+        return (RUNNING_MAX(rows) if ufunc is np.maximum else -RUNNING_MAX(-rows)).swapaxes(axis, -1)
     if ufunc in _ASSOCIATIVE or not x.size:
         return by_doubling(ufunc, x, axis)
     return np.stack(list(itertools.accumulate(np.moveaxis(x, axis, 0), ufunc)), axis)
@@ -128,5 +132,5 @@ def call(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, An
     if outs is None:
         return result
     if ufunc.nout == 1:
-        return deliver(result, outs[0], casting, where)
-    return tuple(deliver(part, out, casting, where) for part, out in zip(result, outs))
+        return deliver(result, outs[0], casting, where, spread=method == "__call__")
+    return tuple(deliver(part, out, casting, where, spread=True) for part, out in zip(result, outs))

@@ -109,11 +109,13 @@ def at(ufunc: np.ufunc, a: Value, indices: Any, *operands: Value) -> None:
 
 
 @implements("out")
-def deliver(result: Value, out: Value, casting: Any = "same_kind", where: Value = True) -> Value:
-    """What `out=` means: write the result there, and return that array."""
+def deliver(
+    result: Value, out: Value, casting: Any = "same_kind", where: Value = True, spread: bool = False
+) -> Value:
+    """What `out=` means: write the result there, and return that array. Only a ufunc may `spread` it."""
     if out is None:
         return result
-    if np.broadcast_shapes(np.shape(result), out.shape) != out.shape:
+    if out.shape != (np.broadcast_shapes(np.shape(result), out.shape) if spread else np.shape(result)):
         raise InputError(
             f"A result of shape {np.shape(result)} can't be written into {out.shape}. Check `out`."
         )

@@ -1,0 +1,249 @@
+"""Where textbook rules fail: zeros, singular matrices, ties, and NaN that the cost drops."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy import linalg as la
+from support import central_difference
+
+import tinygrad_gd as gd
+from tinygrad_gd.core.graph import walk
+
+W = np.array([1.0, 2.0, 4.0, 8.0])
+A = np.array([[4.0, 1.0, 0.5], [1.0, 3.0, 0.2], [0.5, 0.2, 2.0]])
+ROTATION = la.qr(A)[0]
+
+
+@pytest.fixture(params=["plain", "jit"])
+def grad(request):
+    return gd.grad if request.param == "plain" else lambda f: gd.jit(gd.grad(f))
+
+
+def leibniz(a):
+    """The determinant as a polynomial, which needs no rule but that of a product."""
+    n, total = len(a), 0
+    for order in itertools.permutations(range(n)):
+        term = round(la.det(np.eye(n)[list(order)]))
+        for i, j in enumerate(order):
+            term = term * a[i, j]
+        total = total + term
+    return total
+
+
+def running(x):
+    return sum(w * p for w, p in zip(W, itertools.accumulate(x, lambda a, b: a * b)))
+
+
+@pytest.mark.parametrize(
+    ("ours", "by_hand", "at"),
+    [
+        *[
+            (np.prod, lambda x: x[0] * x[1] * x[2] * x[3], x)
+            for x in ([2, 0, 5, 3], [0, 3, 0, 2], [0, 0, 0, 0])
+        ],
+        *[(lambda x: W @ np.cumprod(x), running, x) for x in ([2, 0, 5, 3], [0, 3, 0, 2], [0, 0, 0, 0])],
+        *[(la.det, leibniz, x) for x in (np.arange(9).reshape(3, 3), np.ones((3, 3)), np.zeros((3, 3)))],
+        (la.det, leibniz, [[0]]),
+        (
+            lambda x: np.abs(la.det(x * (1 + 2j)) + 1j),
+            lambda x: np.abs(leibniz(x * (1 + 2j)) + 1j),
+            [[1, 2], [2, 4]],
+        ),
+        (lambda x: np.sum(np.sort(x) ** 3), lambda x: np.sum(x**3), [1, 1, 2, 1]),
+        (lambda x: np.sum(np.vander(x, 3)), lambda x: np.sum(1 + x + x * x), [0, 1]),
+    ],
+)
+def test_three_derivatives_at_zeros_and_ties(ours, by_hand, at):
+    for _ in range(3):
+        ours, by_hand = gd.jacobian(ours), gd.jacobian(by_hand)
+        np.testing.assert_allclose(ours(at), by_hand(at), atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("cost", "at", "expected"),
+    [
+        (lambda x: W @ np.sort(x), [3, 1, 3, 3], [14 / 3, 1, 14 / 3, 14 / 3]),
+        (np.median, [0, 0, 0, 0], [0.25] * 4),
+        (lambda x: np.partition(x, 1)[1], [2, 2, 5], [0.5, 0.5, 0]),
+        (lambda x: np.maximum.accumulate(x)[-1], [2, 2, 2], [1 / 3] * 3),
+        (lambda q: np.quantile([0, 1, 4], q), 0.5, 4),
+        (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]), 1, 2),
+        (np.std, [0.1, 0.1, 0.1], [0, 0, 0]),
+        (la.norm, [0, 0], [0, 0]),
+        (lambda x: la.norm(x, 3), [0, 0], [0, 0]),
+        (lambda x: la.norm(x, "nuc"), np.zeros((2, 3)), np.zeros((2, 3))),
+        (lambda x: la.norm(x, "nuc"), np.eye(2, 3), np.eye(2, 3)),
+        (lambda x: la.eigvalsh(x + x.T)[-1], np.eye(2), np.eye(2)),
+        (lambda x: np.sum(la.eigvals(x) ** 2), np.eye(2), 2 * np.eye(2)),
+        (lambda x: np.sum(la.svd(x)[1] ** 2), np.eye(3, 2), 2 * np.eye(3, 2)),
+    ],
+)
+def test_kinks_and_repeated_values(grad, cost, at, expected):
+    np.testing.assert_allclose(grad(cost)(at), expected, atol=1e-14)
+
+
+REPEATED = ROTATION @ np.diag([1.0, 1.0, 3.0]) @ ROTATION.T  # equal up to rounding
+
+
+@pytest.mark.parametrize("top", [lambda x: la.eigh(x)[1][:, -1], lambda x: la.svd(x)[0][:, 0]])
+def test_a_lone_vector_has_its_gradient_beside_repeated_ones(grad, top):
+    def cost(x):
+        return (top(x) @ W[:3]) ** 2
+
+    np.testing.assert_allclose(grad(cost)(REPEATED), central_difference(cost, REPEATED), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("cost", "at"),
+    [
+        (lambda x: np.sum(A * (la.eigh(x)[1] * la.eigh(x)[0] @ la.eigh(x)[1].T)), REPEATED),
+        (lambda x: np.sum(A * (la.svd(x)[0] * la.svd(x)[1] @ la.svd(x)[2])), REPEATED),
+        (lambda x: np.sum(la.eig(x)[1] ** 4), np.eye(2)),
+        (lambda x: np.sum(la.eigvals(x) ** 2), [[1, 1], [0, 1]]),
+        (lambda x: la.svd(x)[0][0, -1], A[:, :1]),
+        (lambda x: la.svd(x + 1j * A)[0][1, 0].real, REPEATED),
+        (lambda x: la.qr(x)[0][0, 1], np.ones((3, 2))),
+        (lambda x: la.slogdet(x)[1], np.ones((2, 2))),
+    ],
+)
+def test_what_has_no_derivative_is_loud(cost, at):
+    with pytest.warns(gd.NonFiniteWarning):
+        assert not np.isfinite(gd.grad(cost)(at)).all()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(la.inv, la.det, la.cholesky, lambda x: la.slogdet(x)[1], lambda x: la.solve(x, W[:3])),
+        *(
+            lambda x: la.solve(A, x),
+            lambda x: la.matrix_power(x, 3),
+            lambda x: np.einsum("bij,bkj->bik", x, x),
+        ),
+        *(
+            lambda x: np.cumsum(x, 1),
+            lambda x: np.cumprod(x, 2),
+            lambda x: np.prod(x, (1, 2)),
+            np.sort,
+            np.sinc,
+        ),
+        *(
+            lambda x: np.std(x, 1),
+            lambda x: np.var(x, 1),
+            lambda x: la.norm(x, axis=2),
+            lambda x: np.median(x, 1),
+        ),
+        *(
+            lambda x: np.abs(np.fft.fft2(x)),
+            lambda x: np.maximum.accumulate(x, 1),
+            lambda x: np.gradient(x, axis=1),
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_dropped_matrix_of_nan_stays_dropped(grad, function):
+    def cost(stack):
+        return lambda theta: np.sum(function(np.exp(theta[0] / 9) * stack + theta[1] * stack**2)[0] ** 2)
+
+    dirty, clean, at = cost(np.stack([A, A * np.nan])), cost(A[None]), np.array([0.3, 0.1])
+    np.testing.assert_allclose(grad(dirty)(at), central_difference(clean, at), rtol=1e-6)
+    np.testing.assert_allclose(gd.hessian(dirty)(at), gd.hessian(clean)(at), rtol=1e-9)
+
+
+GAP = np.array([1.0, 2.0, 4.0, np.nan])
+HOLES = np.array([GAP, GAP[::-1], GAP * np.nan])
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        *[lambda t, f=f: f(GAP * t[0] + GAP**2 * t[1])[2] ** 2 for f in (np.cumsum, np.cumprod, np.sort)],
+        lambda t: np.sum(np.convolve(GAP * t[0], t)[:3] ** 2),
+        lambda t: np.sum(np.convolve(t, GAP, "same")[:3] ** 2),
+        lambda t: np.sum(np.correlate(GAP, t**2)[:2] ** 2),
+        lambda t: np.sum(np.interp(np.abs(t) + 1, [0, 1, 2, 3], GAP * t[0]) ** 2),
+        lambda t: np.sum(la.solve(A + t[0], np.outer(W[:3] * t[1], GAP))[:, :3] ** 2),
+        lambda t: np.sum(la.cholesky(np.where(np.tri(3), A, np.nan) * t[0] + t[1])),
+        lambda t: np.sum(np.fmax(GAP * t[0], t[1]) ** 2 + np.nan_to_num(GAP * t[1]) ** 2),
+        lambda t: np.bincount([0, 0, 1, 2], GAP * t[0] * t[1])[0] ** 2,
+        lambda t: np.sum(np.diff(GAP ** t[0] * t[1])[:2] ** 2),
+        *[
+            lambda t, f=f: np.nansum(f(HOLES * t[0] + HOLES**2 * t[1], axis=1) ** 2)
+            for f in (
+                np.nansum,
+                np.nanprod,
+                np.nanmean,
+                np.nanvar,
+                np.nanstd,
+                np.nanmax,
+                np.nanmin,
+                np.nanmedian,
+            )
+        ],
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(slice|freedom|invalid value)")
+def test_a_dropped_entry_of_nan_stays_dropped(grad, cost):
+    at = np.array([0.7, 0.2])
+    np.testing.assert_allclose(grad(cost)(at), central_difference(cost, at), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(
+        gd.hessian(cost)(at), central_difference(gd.grad(cost), at), rtol=1e-6, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("function", [np.median, np.cumsum, np.sort, lambda x: np.interp(x, [0, 1], [0, 1])])
+def test_a_nan_that_is_kept_reaches_the_result(function):
+    np.testing.assert_array_equal(function(gd.Tensor(GAP)).value, function(GAP))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: np.quantile(x, 0.5, weights=W, method="inverted_cdf"), "weights"),
+        (lambda x: np.quantile(x, 0.5, method="closest_observation"), "closest_observation"),
+        (lambda x: np.polyfit(W, x, 1, cov=True), "cov"),
+        (lambda x: np.exp(x, order="F"), "order"),
+        (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "odd"),
+        (lambda x: la.qr(x[:, None], "complete"), "complete"),
+        (lambda x: np.max(x, where=x > 9), "initial"),
+        (lambda x: np.sum(x, out=np.zeros_like(x)), "shape"),
+        (lambda x: np.einsum("ij->i", x), "subscripts"),
+        (lambda x: np.einsum("i,i", x, x[:2]), "length"),
+        (lambda x: np.split(x, 3), "array_split"),
+        (lambda x: np.quantile(x, 50), "between 0 and 1"),
+        (lambda x: la.inv(x), "square"),
+        (lambda x: np.convolve(x, x, "middle"), "middle"),
+    ],
+)
+def test_bad_calls_are_explained(call, words):
+    with pytest.raises(gd.Error, match=words) as caught:
+        gd.grad(lambda x: np.sum(call(x)[0]))(W)
+    assert __file__ in str(caught.value)
+
+
+def test_a_keyword_that_we_lack_still_works_on_data():
+    def cost(t, y):
+        low = np.quantile(y, 0.3, method="closest_observation")
+        return t * (low + np.polyfit(W, y, 1, cov=True)[1][0, 0])
+
+    compiled = gd.jit(gd.grad(cost))
+    for y in (W**2, np.sqrt(W)):
+        assert compiled(1.0, y) == pytest.approx(cost(1.0, y))
+
+
+def test_a_singular_matrix_raises_where_the_user_can_catch_it():
+    def cost(x):
+        try:
+            return np.sum(la.cholesky(x * np.ones((30, 30))))
+        except la.LinAlgError:
+            return 5 * x
+
+    assert gd.grad(cost)(-1.0) == 5
+
+
+@pytest.mark.parametrize(
+    ("function", "most"), [(la.norm, 1), (np.prod, 1), (np.std, 1), (lambda x: np.outer(x, x), 2)]
+)
+def test_small_uses_record_few_nodes(function, most):
+    assert len(walk([function(gd.Tensor(W)).node])) - 1 <= most
