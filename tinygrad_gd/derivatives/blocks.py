@@ -25,7 +25,7 @@ from ..ops.opaque import OPAQUE, _fill
 from ..rewrite.row_axes import SELECTED, may_cut, name_of
 from ..rewrite.row_labels import CoupledRowsError, Labels, coupled
 from ..rewrite.rows import Run, solve
-from .reading import MIN_BLOCK_BYTES, is_dask, is_unread, read, run_in_blocks
+from .reading import MIN_BLOCK_BYTES, is_dask, is_unread, read, run_pass
 
 
 class AllRowsError(CoupledRowsError, EscapeError):
@@ -145,20 +145,19 @@ def call_in_blocks(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     parameters: Collection[int] = (),
-    run: Run | None = None,
+    run: Run = run_pass,
 ) -> Any:
     """`function(*args, **kwargs)`, in arrays. The arguments at the positions `parameters` are not data."""
     given = {**{k: arg for k, arg in enumerate(args) if k not in parameters}, **kwargs}
     nests = {key: flatten(arg) if holds_unread([arg]) else ([arg], None) for key, arg in given.items()}
     leaves = [leaf for some, _ in nests.values() for leaf in some]
     if any(map(is_dask, leaves)):
-        from .cluster import as_dask_array, run_on_chunks
+        from .cluster import as_dask_array
 
         leaves = [as_dask_array(leaf) if is_dask(leaf) else leaf for leaf in leaves]
-        run = run or run_on_chunks
     largest = max(filter(is_unread, leaves), key=lambda array: math.prod(array.shape), default=None)
     with Trace() as root, np.errstate(all="ignore"):
-        root.unread = unread = Unread(root, run or run_in_blocks)
+        root.unread = unread = Unread(root, run)
         root.alarms, root.borrow = [], _cannot_change
         rows = None if largest is None or not largest.shape else largest.shape[0]
         fresh = iter([_argument(leaf, rows, unread) for leaf in leaves])

@@ -57,8 +57,6 @@ def settled(arrays: Sequence[Any]) -> list[Any]:
 
 
 def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
-    if not any(map(is_dask, operands)):
-        return run_in_blocks(task, operands)
     remote = [k for k, operand in enumerate(operands) if task.axes[k] == 0 and is_unread(operand)]
     arrays = aligned([operands[k] for k in remote])
     local = task._replace(axes=tuple(None if k in remote else axis for k, axis in enumerate(task.axes)))

@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Value
-from ..core.op import as_array
+from ..core.op import CONSTANT, as_array
+from ..ops.logic import EQUAL
 from ..ops.shapes import BROADCAST, RESHAPE, TRANSPOSE
 from ..rewrite.listing import ANY_LENGTH, Listing
-from ..rewrite.rows import Pass
+from ..rewrite.rows import Pass, compute
 
 # A block, with all that is computed from it, takes an eighth of the whole, but stays within these limits.
 MIN_BLOCK_BYTES, MAX_BLOCK_BYTES = 2**20, 2**26
+
+# One pass finds a maximum, and the next finds its row by equality, so both must round alike. Two kernels
+# need not, so such passes are run by NumPy, on blocks of this one length.
+REPEATABLE_ROWS = 4096
 
 
 def is_dask(item: Any) -> bool:
@@ -44,19 +49,30 @@ def chunk_rows(arrays: Sequence[Any]) -> int:
     return max((int(chunks[0]) for chunks in layouts if chunks), default=1)
 
 
+def run_pass(task: Pass, operands: Sequence[Any]) -> list[Value]:
+    """The results of a pass, computed where the data is."""
+    if not any(map(is_dask, operands)):
+        return run_in_blocks(task, operands)
+    from .cluster import run_on_chunks
+
+    return run_on_chunks(task, operands)
+
+
 def run_in_blocks(task: Pass, operands: Sequence[Any]) -> list[Value]:
     """The results of a pass, over operands that have `task.rows` rows."""
     row_bytes = _row_bytes(task.block)
     budget = min(max(row_bytes * task.rows // 8, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES)
     length, chunk = max(budget // row_bytes, 1), chunk_rows(operands)
     step, results = max(length // chunk, 1) * chunk, None
+    if repeatable := _finds_extreme(task):
+        length, step = REPEATABLE_ROWS, -(-chunk // REPEATABLE_ROWS) * REPEATABLE_ROWS
     for start in range(0, task.rows, step):
         rows = min(step, task.rows - start)
         arrays = sliced(task, operands, start, start + rows)
         if rows > length:  # one chunk of the file is several blocks
             partial = run_in_blocks(task._replace(rows=rows), arrays)
         else:
-            partial = _program(task.block, rows)(*arrays)
+            partial = _program(task.block, rows, task.native and not repeatable)(*arrays)
         results = task.join([partial] if results is None else [results, partial])
     assert results is not None
     return results
@@ -84,7 +100,23 @@ def _row_bytes(block: Listing) -> int:
 
 
 @functools.lru_cache(64)
-def _program(block: Listing, rows: int) -> Any:
+def _finds_extreme(task: Pass) -> bool:
+    """Does this pass find a maximum or minimum over the rows, or look for the rows that equal one?"""
+    steps = task.block.steps
+    for step in steps:
+        if step.op is EQUAL and steps[step.inputs[0]].dtype.kind == "f":
+            sides = [steps[k] for k in step.inputs]
+            if any(math.prod(side.shape) < ANY_LENGTH and side.op is not CONSTANT for side in sides):
+                return True
+    results = zip(task.joins, task.block.outputs)
+    return any(how in (np.maximum, np.minimum) and steps[k].dtype.kind == "f" for how, k in results)
+
+
+@functools.lru_cache(64)
+def _program(block: Listing, rows: int, native: bool) -> Any:
     from ..compiler import Program
 
-    return Program(*block.graph(rows))
+    inputs, outputs = block.graph(rows)
+    if not native:
+        return lambda *arrays: compute(outputs, dict(zip(inputs, arrays)))
+    return Program(inputs, outputs)

@@ -9,6 +9,7 @@ from .rules import AdaGrad, Adam, Averaged, Clipped, GradientDescent, RMSProp, R
 from .run import Progress
 from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, StepDecay, WarmUp
 from .searches import LBFGS, LineSearch
+from .streams import StreamError
 
 __all__ = [
     "LBFGS",
@@ -30,6 +31,7 @@ __all__ = [
     "RMSProp",
     "Rule",
     "StepDecay",
+    "StreamError",
     "WarmUp",
     "minimize",
 ]

@@ -24,16 +24,16 @@ REPEATS = 16
 def growths(objective: Objective, theta: Vector) -> dict[Any, float]:
     """For each added term of J, by its place: how much its gradient grows when a batch is repeated."""
     random, region = np.random.default_rng(0), objective.region
-    rows = random.choice(objective.rows.count, min(objective.rows.count, 16), replace=False)
+    rows = random.choice(objective.rows.sample.count, min(objective.rows.sample.count, 16), replace=False)
     shift = random.uniform(0.5, 1, len(theta)) * np.where(theta == 0, 1, theta)
     for size in 1e-2, -1e-2, 1e-6, 0:  # at θ = 0 a penalty has no gradient to compare
         nearby = region.clip(theta + size * shift).astype(theta.dtype)
         try:
-            once = _pulls(objective, nearby, objective.rows.take(rows))
+            once = _pulls(objective, nearby, objective.rows.sample.take(rows))
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
         if once and np.isfinite(list(once.values())).all() and (size < 0 or all(once.values())):
-            repeated = _pulls(objective, nearby, objective.rows.take(np.tile(rows, REPEATS)))
+            repeated = _pulls(objective, nearby, objective.rows.sample.take(np.tile(rows, REPEATS)))
             if region.l1 is not None:
                 once["l1"] = repeated["l1"] = 1.0
             return {key: repeated[key] / once[key] for key in once if once[key] and repeated.get(key)}

@@ -18,6 +18,8 @@ BLOCK = 2**14  # about this many row numbers are drawn at a time
 class Rows:
     """Arrays that share their first axis. `whole` holds them as J's arguments."""
 
+    stored = False  # are they on disk or on a cluster?
+
     def __init__(self, data: Any, what: str = "data") -> None:
         several = type(data) is tuple or (type(data) is list and not is_array(data))
         arguments = () if data is None else tuple(data) if several else (data,)
@@ -37,6 +39,18 @@ class Rows:
         self.plain = all(
             isinstance(column, np.ndarray) for column in self.columns
         )  # native code can read them
+
+    @property
+    def sample(self) -> Rows:
+        """Rows in memory that stand for all of them."""
+        return self
+
+    def sampler(self, size: int | None, sampling: str, seed: Any) -> Sampler:
+        return Sampler(self.count, size, sampling, seed)
+
+    def locate(self, rows: Vector) -> Vector:
+        """Where these rows are in `columns`."""
+        return rows
 
     def take(self, rows: Any) -> Batch:
         batch: Batch = unflatten(self.structure, [getattr(c, "iloc", c)[rows] for c in self.columns])

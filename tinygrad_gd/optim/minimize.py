@@ -19,6 +19,7 @@ from .checks import ConvergenceWarning, DivergenceError, count, positive
 from .constraints import Region
 from .default import Default
 from .descent import descend
+from .following import follow, open_stream
 from .history import Recorder
 from .layout import Vector
 from .native import Native
@@ -29,6 +30,8 @@ from .run import Course, Position, Progress, Run
 from .searches import Search
 from .seek import seek
 from .stochastic import choose
+from .stored import StoredObjective, rows_of
+from .streams import StreamSampler, is_stream
 from .tracing import FlatCost
 
 
@@ -68,8 +71,10 @@ def minimize(
         Written in plain NumPy. It returns one real number.
     theta : number, array or nest of those, or Fit
         Where to start. From a `Fit`, it goes on with that run's optimizer, state and batches.
-    data : tuple of arrays, optional
+    data : tuple of arrays, or a stream of such tuples, optional
         They share their first axis, and batches are drawn from them. A lone array or DataFrame is one argument.
+        They may be memory maps, or HDF5, Zarr or Dask arrays. A stream is an iterable of batches, or a function
+        that makes one for each epoch; `fit.cost` is then the cost of its most recent rows.
     args : tuple, optional
         More arguments, passed as they are.
     argnums : int or sequence of int
@@ -127,7 +132,11 @@ def minimize(
     """
     options = {name: value for name, value in locals().items() if name not in ("theta", *ONE_RUN)}
     before = theta if isinstance(theta, Fit) else None
-    rows = Rows(data)
+    if is_stream(data):
+        rows: Rows = open_stream(data, steps, epochs, optimizer, starts)
+        options["data"] = rows.feed  # type: ignore[attr-defined]
+    else:
+        rows = rows_of(data)
     args = args if isinstance(args, tuple) else (args,)
     function = FlatCost(cost, before.theta if before else theta, len(rows.whole), args, argnums)
     if not np.isfinite(function.start).all():
@@ -145,10 +154,11 @@ def minimize(
         raise KindError("callback= takes a function, or a list of them. Pass the function, not its result.")
     if tol is not None:
         positive("tol", tol)
-    held_out = None if validation is None else Rows(validation, "validation")
+    held_out = None if validation is None else rows_of(validation, "validation")
     if held_out and len(held_out.whole) != len(rows.whole):
         raise InputError(f"validation= must hold {len(rows.whole)} arrays, as data= does. Pass them alike.")
-    objective = Objective(function, rows, Region(function.layout, bounds, l1), grad, compile)
+    kind = StoredObjective if rows.stored or (held_out and held_out.stored) else Objective
+    objective = kind(function, rows, Region(function.layout, bounds, l1), grad, compile)
     sampler = _sampler(before, rows, batch_size, sampling, seed)
 
     def fit_from(start: Vector) -> Fit:
@@ -170,7 +180,7 @@ def minimize(
 
 
 ONE_RUN = "steps", "epochs", "max_steps", "starts"  # a run that is resumed doesn't inherit these
-QUIET = "minimum", "callback", "validation"
+QUIET = "minimum", "callback", "validation", "exhausted", "settled"
 
 
 def _resume(options: dict[str, Any], fit: Fit, **changes: Any) -> Fit:
@@ -180,8 +190,11 @@ def _resume(options: dict[str, Any], fit: Fit, **changes: Any) -> Fit:
 def _sampler(before: Fit | None, rows: Rows, size: int | None, sampling: str, seed: Any) -> Sampler:
     if before is not None and not (old := before._course.sampler).full:
         sampling = old.sampling if size is None else sampling
-        size, seed = size or old.size, old.seed if seed is None else seed
-    return Sampler(rows.count, size, sampling, seed)
+        size, seed = size or getattr(old, "split", old.size), old.seed if seed is None else seed
+    sampler = rows.sampler(size, sampling, seed)
+    if before is not None and isinstance(sampler, StreamSampler):
+        sampler.carry_on(before.history)
+    return sampler
 
 
 def _course(before: Fit | None, start: Vector, optimizer: Any, sampler: Sampler) -> Course:
@@ -257,6 +270,8 @@ def _drive(run: Run) -> None:
     course = run.course
     if run.validation and not course.validation:
         run.validate()
+    if isinstance(course.sampler, StreamSampler):
+        return follow(run)
     if course.optimizer is None:
         choose(run)
     if isinstance(course.optimizer, Search):

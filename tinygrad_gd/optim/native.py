@@ -1,16 +1,169 @@
-"""Run many steps of a rule at a time, in native code."""
+"""Take many steps of a rule at a time: trace one whole step, batch and update included, and loop it natively.
+
+J is not assumed to be pure. It is compiled only once a step has left all that it reaches unchanged and two
+traces of it match, and it is traced again after callbacks and at the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..capture.nests import flatten, unflatten
+from ..capture.reach import Snapshot
+from ..core.errors import warn
+from ..core.graph import Value
+from ..core.op import as_tensor
+from ..derivatives.recording import is_input, record
+from .descent import apply, take_step
+from .layout import Vector
+from .objective import COMPILE_EFFORT
+from .run import Position, Run
+from .tracing import value_and_gradient
+
+SLICE = 15_000_000  # about this many arithmetic operations run between chances for Ctrl-C
+ORDER = 2**17  # row numbers that a slice can be given
+BRANCHES = 4
+
+
+def _step(run: Run) -> Callable[..., Any]:
+    """One step, as a function of (state, fixed) that gives the next state. The first two items are logged."""
+    objective, rule = run.objective, run.course.optimizer
+
+    def step(state: Any, order: Value, first: Value, columns: Any) -> Any:
+        _, _, theta, number, memory = state
+        if order is not None:
+            rows = order[number - first]
+            columns = [column[rows] for column in columns]
+        cost, gradient = value_and_gradient(objective.function, theta, unflatten(objective.rows.structure, columns))
+        cost = cost + objective.region.penalty(theta)
+        new, memory = apply(rule, objective.region, theta.copy(), gradient.copy(), memory, number)
+        # These become guards. A step that fails one is taken again in NumPy, which says what is wrong.
+        if not np.isfinite(cost + np.sum(new + gradient if objective.region.bounded else new)):
+            raise FloatingPointError
+        if callable(getattr(rule, "lr", None)) and rule.rate(number) < 0:
+            raise FloatingPointError
+        (old, structure), (leaves, same) = flatten(state), flatten((cost, theta, new, number + 1, memory))
+        if structure != same:
+            raise TypeError("the rule's state changes its structure")
+        return [as_tensor(x).astype(like.dtype) for x, like in zip(leaves, old)]
+
+    return step
+
+
+def _code_of(rule: Any) -> Iterator[Any]:
+    """The user's code in a rule: their own class, a schedule, or either inside one of ours."""
+    yield from (rule, getattr(rule, "update", None))
+    for part in getattr(rule, "rule", None), getattr(rule, "lr", None):
+        if part is not None:
+            yield from _code_of(part)
+
+
+class Traced:
+    """One path through the step, for one size of batch."""
+
+    def __init__(self, run: Run, arguments: tuple[Any, ...]) -> None:
+        from ..compiler import Loop
+
+        self.step, self.arguments = _step(run), arguments
+        self.recording = record(self.step, arguments)
+        if not self.holds():
+            raise TypeError("two traces of it differ")
+        self.loop = Loop(self.recording.inputs, self.recording.outputs, self.recording.guards, logged=2)
+
+    def holds(self) -> bool:
+        try:
+            return self.recording.matches(record(self.step, self.arguments))
+        except Exception:
+            return False
 
 
 class Native:
-    def __init__(self, run):
-        self.run = run
+    """Takes steps natively where it can and where that pays, and in NumPy otherwise."""
 
-    def advance(self, stop, take_step):
-        while self.run.status is None and self.run.course.at.step < stop:
-            take_step(self.run)
+    def __init__(self, run: Run) -> None:
+        objective = run.objective
+        often = bool(run.callbacks) and run.callback_every < 50  # tracing after each would cost too much
+        self.run, self.allowed = run, objective.compile is not False and objective.rows.plain and not often
+        self.allowed &= not (objective.rows.stored and run.course.sampler.full)  # its passes are compiled anyway
+        self.traced: dict[int, list[Traced]] = {}
+        self.orders: dict[int, Vector] = {}
+        self.pure, self.builds, self.waited, self.saved, self.reach = False, 0, 0.0, 0.0, ORDER
 
-    def doubt(self):
-        pass
+    def advance(self, stop: int) -> None:
+        run = self.run
+        while run.status is None and run.course.at.step < stop:
+            if self.pure and self._slice(stop):
+                continue
+            if self.allowed and not self.pure and (run.objective.compile or self._pays()):
+                snapshot = Snapshot(run.objective.function, *_code_of(run.course.optimizer))
+                take_step(run)
+                self.pure = self.allowed = not (snapshot.changed() or snapshot.drew_random())
+            else:
+                take_step(run)
+            self.waited += run.objective.survey.effort
 
-    def confirm(self):
-        pass
+    def doubt(self) -> None:
+        """The user's code has run: drop what no longer says what J says."""
+        self.traced = {size: [t for t in group if t.holds()] for size, group in self.traced.items()}
+
+    def confirm(self) -> None:
+        if not all(group[0].holds() for group in self.traced.values() if group):
+            warn("The cost changed during the run in a way that the compiled steps missed. Pass compile=False.")
+
+    def _pays(self) -> bool:
+        run, effort = self.run, self.run.objective.survey.effort
+        ahead = (run.end - run.course.at.step) * effort if run.exact and self.builds < 2 else 0
+        earned = max(ahead, self.waited) > (COMPILE_EFFORT + 4 * effort) * 2 ** max(self.builds - 2, 0)
+        return bool(self.waited and earned) or self.saved > 4 * self.builds * (COMPILE_EFFORT + 4 * effort)
+
+    def _slice(self, stop: int) -> bool:
+        """Run some steps natively, if any trace holds here."""
+        run, (step, theta, memory) = self.run, self.run.course.at
+        objective, sampler, recorder, survey = run.objective, run.course.sampler, run.course.recorder, run.objective.survey
+        steps = min(stop - step, self.reach, SLICE // (survey.entries + 10 * (survey.nodes + len(theta))) + 1)
+        order, size = None, 0
+        if not sampler.full:
+            batches = sampler.batches(step, min(steps, ORDER // sampler.size + 1))
+            steps, size = batches.shape
+            if size not in self.orders:
+                self.orders[size] = np.zeros((ORDER // sampler.size + 1, size), np.int64)
+            order = self.orders[size]
+            order[:steps] = objective.rows.locate(batches)
+        # The loop logs after every `every`-th step, and the history wants the steps that its stride divides.
+        recorder.reserve(step + steps - 1)
+        every = -step % recorder.stride + 1
+        steps = steps if every == recorder.stride else min(steps, every)
+        leaves, structure = flatten((np.float64(0), theta, theta, step, memory))
+        state = [np.asarray(x)[()] for x in leaves]
+        fixed = [] if order is None else [order]
+        fixed += [np.int64(step), *objective.rows.columns]
+        group = self.traced.setdefault(size, [])
+        for traced in self._paths(group, (unflatten(structure, state), order, np.int64(step), objective.rows.columns)):
+            done, after, (costs, thetas) = traced.loop.run(state, fixed, steps, every)
+            self.reach = min(ORDER, 16 + 2 * (done if done < steps else self.reach))
+            if done:
+                _, _, theta, _, memory = unflatten(structure, after)
+                recorder.extend(costs.tolist(), thetas)
+                run.course.at, objective.compiled = Position(step + done, theta, memory), True
+                self.saved += (done - 1) * survey.effort
+                run.tick(done * survey.effort / 100)
+                return True
+        return False
+
+    def _paths(self, group: list[Traced], arguments: tuple[Any, ...]) -> Iterator[Traced]:
+        yield from group
+        forced = self.run.objective.compile and self.builds < BRANCHES
+        if not (forced or self._pays()):
+            return
+        self.builds += 1
+        try:
+            if not all(map(is_input, flatten((arguments[0], arguments[3]))[0])):
+                raise TypeError("the data or the rule's state is not all numbers")
+            group[:] = [Traced(self.run, arguments), *group[: BRANCHES - 1]]
+        except Exception:  # NumPy will take the step, or fail at the user's own line
+            self.pure = self.allowed = bool(group)
+            return
+        yield group[0]

@@ -210,6 +210,8 @@ class Fit:
         state = dict(vars(self))
         if self._run is not None:
             state["_run"] = dataclasses.replace(self._run, callbacks=(), bar=None)
+        if self._run is not None and self._run.objective.rows.stored:  # a pickle would hold all the data
+            state.update(data=(), _run=None, _again=None)
         if not _pickles(self._course):
             at = self._course.at._replace(state=None)
             state["_course"] = dataclasses.replace(self._course, optimizer=None, at=at)

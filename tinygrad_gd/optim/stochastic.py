@@ -65,7 +65,7 @@ class Automatic(Rule):
     def review(self, run: Run) -> None:
         objective, course = run.objective, run.course
         (step, theta, state), (best, lowest) = course.at, course.fallback
-        sample = _sample(objective, run.course.sampler.size)
+        sample = sample_of(objective, run.course.sampler.size)
         cost = math.inf if run.status else objective.cost(theta, sample)
         if not cost <= lowest + 0.1 * abs(lowest):  # worse than noise would explain: go back
             theta, state = best, {**state, "rate": state["rate"] / 4}
@@ -85,7 +85,7 @@ def choose(run: Run) -> None:
     """Set the run's optimizer and its first state."""
     objective, course = run.objective, run.course
     theta, size = course.at.theta, course.sampler.size
-    sample = _sample(objective, size)
+    sample = sample_of(objective, size)
     point = objective.point(theta, sample)
     if not point.finite:
         raise run.refuse_start(point)
@@ -97,7 +97,7 @@ def choose(run: Run) -> None:
         trials += [(Whitened(), {"rate": first / k, **whitening}) for k in (2, 10)]
         if whitening["diagonal"].all():
             natural = np.sqrt(
-                whitening["diagonal"] * abs(objective.cost(theta, objective.rows.take(np.arange(size))))
+                whitening["diagonal"] * abs(objective.cost(theta, objective.rows.sample.take(np.arange(size) % objective.rows.sample.count)))
             )
             trials.append((Paced(), {"rate": 0.03, "units": natural, "moments": Adam().init(units)}))
     results = [_pilot(run, *trial, sample) for trial in trials]
@@ -118,8 +118,8 @@ def choose(run: Run) -> None:
     course.at = course.at._replace(state=state)
 
 
-def _sample(objective: Objective, size: int) -> Any:
-    rows, wanted = objective.rows, max(SAMPLE, size)
+def sample_of(objective: Objective, size: int) -> Any:
+    rows, wanted = objective.rows.sample, max(SAMPLE, size)
     return (
         rows.whole
         if rows.count <= wanted
@@ -148,8 +148,8 @@ def _whitening(objective: Objective, theta: Vector, sample: Any, size: int) -> d
 
 def _pilot(run: Run, rule: Rule, state: Any, sample: Any) -> float:
     objective, sampler, theta = run.objective, run.course.sampler, run.course.at.theta
-    for rows in np.random.default_rng(0).integers(sampler.rows, size=(PILOT, sampler.size)):
-        point = objective.trial(theta, objective.rows.take(rows))
+    for rows in np.random.default_rng(0).integers(objective.rows.sample.count, size=(PILOT, sampler.size)):
+        point = objective.trial(theta, objective.rows.sample.take(rows))
         if not point.finite:
             return math.inf
         theta, state = apply(rule, objective.region, theta, point.gradient, state, 0)

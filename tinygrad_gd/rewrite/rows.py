@@ -24,7 +24,7 @@ from ..core.tensor import wrap
 from ..core.trace import Trace
 from ..ops.indexing import ARRAY, INDEX, SCATTER, Key
 from ..ops.mutation import PUT
-from ..ops.shapes import BROADCAST
+from ..ops.shapes import BROADCAST, RESHAPE
 from .listing import ANY_LENGTH, OWN_ROW, Listing, Step, reached, step_of
 from .row_axes import COMBINE, SELECTED, cuts, name_of
 from .row_labels import CoupledRowsError, Label, Labels, Space, coupled, fits, length_of, selection_in
@@ -38,6 +38,7 @@ class Pass(NamedTuple):
     block: Listing
     axes: tuple[int | None, ...]  # along which each operand is sliced; None if a block needs all of it
     joins: tuple[np.ufunc | int, ...]  # for each result, what combines two blocks, or the axis of its rows
+    native: bool = True  # may it be compiled?
 
     def join(self, partials: Sequence[Sequence[Value]]) -> list[Value]:
         """The results of consecutive blocks, as those of one. Sums of float32 are carried in float64."""
@@ -63,12 +64,13 @@ def solve(outputs: Sequence[Node], data: dict[Node, Any], run: Run) -> list[Valu
     plan = _plan(listing)
     known = {node: slots[node.settings["slot"]] for node in plan.inputs}
     for task, operands, results in plan.passes:
-        totals = run(task, _compute(operands, known))
+        totals = run(task, compute(operands, known))
         known.update((node, np.asarray(total, node.dtype)[()]) for node, total in zip(results, totals))
-    return _compute(plan.outputs, known)
+    return compute(plan.outputs, known)
 
 
-def _compute(nodes: Sequence[Node], known: dict[Node, Value]) -> list[Value]:
+def compute(nodes: Sequence[Node], known: dict[Node, Value]) -> list[Value]:
+    """Like `evaluate`, but the values go to `known`, so the graph can be used again."""
     for node in reached(nodes, known.__contains__):
         if node.value is not None:
             known[node] = node.value
@@ -249,10 +251,11 @@ class _Block:
         return Node(node.op, tuple(inputs), settings, shape, node.dtype, None, self.root, None)
 
     def _masked(self, node: Node, axis: int, selection: Node, fill: Value) -> Node:
-        mask, length = wrap(self.built[selection, 0, selection]), node.shape[axis]
-        if length != mask.size:
-            mask = np.broadcast_to(mask[:, None], (mask.size, length // mask.size))  # type: ignore[assignment]
-        mask = mask.reshape(length, *[1] * (len(node.shape) - axis - 1))
+        mask: Value = wrap(self.built[selection, 0, selection])
+        length = node.shape[axis]
+        if length != mask.size:  # each row has several entries along this axis
+            mask = BROADCAST(RESHAPE(mask, shape=(mask.size, 1)), shape=(mask.size, length // mask.size))
+        mask = RESHAPE(mask, shape=(length, *[1] * (len(node.shape) - axis - 1)))
         return as_node(np.where(mask, wrap(node), fill))
 
 
