@@ -82,10 +82,14 @@ def _inputs(draw, rng):
 def _holes(draw, shape):
     def part(n):
         ends = [draw.choice(["", draw.randrange(-n - 1, n + 2)]) for _ in range(2)]
-        return draw.choice([":", draw.randrange(-n, n), "{}:{}:{}".format(*ends, draw.choice([1, 1, 2, -1, -3]))])
+        return draw.choice(
+            [":", draw.randrange(-n, n), "{}:{}:{}".format(*ends, draw.choice([1, 1, 2, -1, -3]))]
+        )
 
     def fancy(n):
-        return draw.choice([[draw.randrange(-n, n) for _ in range(3)], f"np.arange({2 * n}) * 7 % {n}", part(n)])
+        return draw.choice(
+            [[draw.randrange(-n, n) for _ in range(3)], f"np.arange({2 * n}) * 7 % {n}", part(n)]
+        )
 
     shape = [max(n, 1) for n in shape] or [1]
     axis = draw.randrange(-len(shape), len(shape))
@@ -190,7 +194,9 @@ def check(seed):
             assert min(gaps) < 1, f"gradient: {slope} along a direction, but differences give {difference}"
 
             for got, wanted in zip(compiled(theta, x, y), (value, gradient)):
-                np.testing.assert_allclose(got, wanted, tolerance, tolerance * scale, err_msg="jit", strict=True)
+                np.testing.assert_allclose(
+                    got, wanted, tolerance, tolerance * scale, err_msg="jit", strict=True
+                )
 
 
 def main():

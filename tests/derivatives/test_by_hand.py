@@ -83,5 +83,7 @@ def test_gradient(name, m, compiled):
         assert not nested or type(got) is type(expected)
         keys = list(expected) if isinstance(expected, dict) else range(len(expected)) if nested else [...]
         for key in keys:
-            np.testing.assert_allclose(got[key], np.asarray(expected[key] if nested else expected), 1e-12, 1e-12)
+            np.testing.assert_allclose(
+                got[key], np.asarray(expected[key] if nested else expected), 1e-12, 1e-12
+            )
             assert got[key].shape == np.shape(expected[key] if nested else expected)

@@ -104,7 +104,9 @@ def test_the_hessian_of_a_pair_potential_with_a_masked_diagonal(energy, tier):
 
 
 @pytest.mark.parametrize("derivative", [gd.grad, gd.jacobian])
-@pytest.mark.parametrize("cost", [lambda t: np.sqrt(t) ** 2, lambda t: np.cbrt(t**3), lambda t: np.cos(t**0.5)])
+@pytest.mark.parametrize(
+    "cost", [lambda t: np.sqrt(t) ** 2, lambda t: np.cbrt(t**3), lambda t: np.cos(t**0.5)]
+)
 def test_a_zero_that_meets_a_pole_is_loud(cost, derivative, tier):
     with pytest.warns(gd.NonFiniteWarning):
         assert np.isnan(tier(derivative(cost))(0.0))

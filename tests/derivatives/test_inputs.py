@@ -70,7 +70,12 @@ def test_forms_of_theta_and_data(form, m, tier):
 )
 @pytest.mark.parametrize(
     "cost",
-    [lambda t, X: np.sum(t * X), lambda t, X: np.sum(X * t), lambda t, X: np.sum(X @ t), lambda t, X: np.sum(X - t)],
+    [
+        lambda t, X: np.sum(t * X),
+        lambda t, X: np.sum(X * t),
+        lambda t, X: np.sum(X @ t),
+        lambda t, X: np.sum(X - t),
+    ],
 )
 def test_forms_with_another_meaning_are_refused(cost, change, words, tier):
     with pytest.raises(gd.Error, match=words):

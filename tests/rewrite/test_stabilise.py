@@ -5,7 +5,7 @@ import types
 import mpmath
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 from support import central_difference
 
 import tinygrad_gd as gd
@@ -15,6 +15,7 @@ from tinygrad_gd.core.graph import walk
 TIERS = {"grad": lambda f: f, "jit": gd.jit}
 NUMPY = types.SimpleNamespace(
     **{name: getattr(np, name) for name in ("exp", "log", "log1p", "log10", "cosh", "sqrt", "reciprocal")},
+    e=np.e,
     expit=special.expit,
     ndtr=special.ndtr,
 )
@@ -22,6 +23,7 @@ EXACT = types.SimpleNamespace(
     **{name: getattr(mpmath, name) for name in ("exp", "log", "log1p", "log10", "cosh", "sqrt")},
     reciprocal=lambda x: 1 / x,
     expit=lambda z: 1 / (1 + mpmath.exp(-z)),
+    e=mpmath.e,
     ndtr=mpmath.ncdf,
 )
 SIGMOIDS = {
@@ -33,6 +35,7 @@ SIGMOIDS = {
     "reciprocal": lambda m, z: m.reciprocal(1 + m.exp(-z)),
     "two classes": lambda m, z: m.exp(z) / (m.exp(z) + m.exp(-z / 8)),
     "expit": lambda m, z: m.expit(z),
+    "e to the power": lambda m, z: 1 / (1 + m.e**-z),
 }
 USES = {
     "h": lambda m, h: h,
@@ -78,6 +81,38 @@ def test_value_and_slope_in_the_tails(name):
             continue  # the quotient is finite, and it underflows
         got = gd.value_and_grad(lambda z: formula(NUMPY, z))(z)
         np.testing.assert_allclose(got, (value, slope), rtol=1e-9, atol=1e-300 if z else 1e-15)
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+@pytest.mark.parametrize(
+    "log_complement",
+    [
+        lambda z: np.log(1 - np.stack([sigmoid(u) for u in z])),
+        lambda z: np.log(-sigmoid(z[::-1])[::-1] + 1),
+        lambda z: np.log(1 - np.where(z >= 0, sigmoid(z), np.exp(z) / (1 + np.exp(z)))),
+        lambda z: special.xlogy(2, 1 - sigmoid(z)) / 2,
+        lambda z: special.xlog1py(1, -sigmoid(z)),
+        lambda z: stats.bernoulli.logpmf(0, special.expit(z)),
+    ],
+)
+def test_a_sigmoid_is_found_behind_other_steps(log_complement):
+    value, gradient = gd.value_and_grad(lambda z: np.sum(log_complement(z)))(POINTS)
+    assert value == pytest.approx(-np.sum(np.logaddexp(0, POINTS)))
+    np.testing.assert_allclose(gradient, -special.expit(POINTS), 1e-12)
+
+
+@pytest.mark.parametrize("mix", [np.matmul, lambda densities, weights: np.sum(weights * densities, axis=1)])
+def test_a_mixture_with_outliers(mix):
+    def by_logs(t):
+        return np.sum(special.logsumexp(-((POINTS[:, None] - t) ** 2) + special.log_softmax(t), axis=1))
+
+    def cost(t):
+        return np.sum(np.log(mix(np.exp(-((POINTS[:, None] - t) ** 2)), np.exp(t) / np.sum(np.exp(t)))))
+
+    np.testing.assert_allclose(gd.grad(cost)([0, 1]), central_difference(by_logs, [0, 1], 1e-4), 1e-6)
 
 
 def softmax(z):

@@ -93,6 +93,11 @@ def between(variables: Iterable[Node], order: Iterable[Node]) -> list[Node]:
     return found
 
 
+# `rewrite/` fills this. An op's name -> a function of (node, notes that last for one pass over the graph)
+# that gives an equal tensor which is safer to evaluate, or None.
+STABILISERS: dict[str, Callable[[Node, dict[Any, Any]], Value]] = {}
+
+
 def stabilised(order: Sequence[Node]) -> dict[Node, Node]:
     """For each node that changes, its equal that is safe to differentiate: log(sigmoid(z)) and the like."""
     new, memo = dict[Node, Node](), dict[Any, Any]()
@@ -101,7 +106,7 @@ def stabilised(order: Sequence[Node]) -> dict[Node, Node]:
         node, root.place = old, old.place
         if new and any(source in new for source in old.inputs):
             node = new[old] = remade(old, new)
-        if node.op.stabilise and (better := node.op.stabilise(node, memo)) is not None:
+        if (hook := STABILISERS.get(node.op.name)) and (better := hook(node, memo)) is not None:
             new[old] = as_node(better)
     root.place = None
     return new

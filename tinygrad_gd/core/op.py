@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import importlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,10 +51,6 @@ class Op:
         The same function in simpler ops, for the compiler. With neither, the op runs in NumPy.
     """
 
-    # The hook for `rewrite/`: given a node of this op, an equal tensor that is safer to evaluate, or None.
-    # Its second argument is a dict for notes, which lasts for one pass over the graph.
-    stabilise: Callable[[Node, dict[Any, Any]], Tensor | None] | None = None
-
     def __init__(
         self,
         name: str,
@@ -91,9 +87,17 @@ class Op:
             if source.shape or source.value is None:
                 small = False
         value = None
-        if not small and (active := trace or current.get()) and (unread := active.root.unread):
-            trace = trace or active.root  # even a step on constants may be as long as the data
-            if self.infer is None and (waiting := unread.defer(self, inputs, settings)) is not None:
+        if not small and (active := trace or current.get()):
+            unread = active.root.unread
+            if (
+                unread or active.root.place
+            ):  # a rule's step on constants waits too: it may be as long as the data
+                trace = trace or active.root
+            if (
+                unread
+                and self.infer is None
+                and (waiting := unread.defer(self, inputs, settings)) is not None
+            ):
                 return as_node(waiting)
         if not small and trace is not None and self.infer is not None:
             shape, dtype = self.infer(*inputs, **settings)

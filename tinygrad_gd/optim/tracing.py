@@ -6,6 +6,7 @@ Nothing here warns of NaN: a search tries bad points on purpose, and a run expla
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace, current
 from ..derivatives import grad
 from ..derivatives.jacobians import Jacobian, Jvp
+from ..derivatives.pairing import warn_of_table
 from ..derivatives.tape import Tape
 from .batches import Batch
 from .layout import Layout
@@ -34,6 +36,7 @@ KINKS = {
     "fmax",
     "fmin",
     "where",
+    "branch",
     "max",
     "min",
     "sort",
@@ -43,6 +46,8 @@ KINKS = {
 
 class FlatCost:
     """`J(theta, *data, *args)`, with θ wherever `argnums` puts it."""
+
+    warned = False  # of a column paired with a row
 
     def __init__(
         self, function: Any, theta: Any, columns: int, args: Sequence[Any], argnums: Argnums
@@ -60,6 +65,7 @@ class FlatCost:
         self.layout = Layout(theta, names if self.several else names[0])
         if self.several:
             self.layout.structure = tuple, *self.layout.structure[1:]
+        self.__wrapped__ = functools.partial(function, *args)  # for a Snapshot to find; it is never called
         self.start = self.layout.flat(theta)
 
     def arguments(self, flat: Value, batch: Batch) -> list[Any]:
@@ -92,14 +98,13 @@ def _argument_name(function: Any, position: int) -> str:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[bool]:
-    """A trace whose alarms nobody reads. Gives true if it is part of a graph that is being recorded."""
-    outer = current.get()
-    with contextlib.nullcontext(outer.root) if outer else Trace() as root, np.errstate(all="ignore"):
-        alarms, root.alarms = root.alarms, []
-        try:
-            yield outer is not None
-        finally:
-            root.alarms = alarms
+    """A trace whose alarms nobody reads. Gives true, instead, inside a graph that is being recorded."""
+    if current.get() is not None:
+        yield True
+        return
+    with Trace() as root, np.errstate(all="ignore"):
+        root.alarms = []
+        yield False
 
 
 class Survey(NamedTuple):
@@ -123,7 +128,10 @@ def value_and_gradient(cost: FlatCost, flat: Value, batch: Batch, notes: list[Su
         typed = as_node(made.result)
         tape = Tape(made, [typed])
         (gradient,), (value,) = tape.gradient(recording), tape.outputs
+        if recording:
+            tape.check([gradient])
         if notes is not None:
+            cost.warned = cost.warned or warn_of_table(tape.order)
             notes.append(_survey(tape.order, value is not typed, value.dtype))
         return wrap(value) if recording else evaluate(value), gradient
 
@@ -135,14 +143,20 @@ def _survey(order: Sequence[Node], rewritten: bool, dtype: Any) -> Survey:
     return Survey(len(order), entries, kinked, rewritten, eps)
 
 
+def _gradient_of(cost: FlatCost) -> Any:
+    gradient: Any = grad(cost)
+    gradient.warned = cost.warned
+    return gradient
+
+
 def hessian(cost: FlatCost, flat: Value, batch: Batch) -> Value:
     with quietly() as recording:
-        return Jacobian(grad(cost), 0).apply((flat, batch), {}, recording)
+        return Jacobian(_gradient_of(cost), 0).apply((flat, batch), {}, recording)
 
 
 def hessian_times(cost: FlatCost, flat: Value, vector: Value, batch: Batch) -> Value:
     with quietly() as recording:
-        return Jvp(grad(cost), 0, False).apply((flat, vector, batch), {}, recording)
+        return Jvp(_gradient_of(cost), 0, False).apply((flat, vector, batch), {}, recording)
 
 
 class NotSquares(Exception):

@@ -1,19 +1,21 @@
-"""A `where` that can be on neither side, and the two questions that decide when it may be."""
+"""A `where` that can be on neither side, and the questions that decide when it may be."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from ..core.graph import Node, Value
-from ..core.op import Elementwise, Linear, as_tensor, known
+from ..core.backprop import remade
+from ..core.graph import Node, Value, walk
+from ..core.op import Elementwise, Linear, as_node, as_tensor, known
 from ..core.tensor import wrap
 from ..ops.reductions import Reduction
 
 REACH = 48  # how many nodes back from a branch we look, which keeps the work linear in the graph
 
 ORDER = ("less", "less_equal", "greater", "greater_equal")
+STEPS = ("sign", "heaviside")
 CONNECTIVES = ("bitwise_and", "bitwise_or", "invert", "logical_and", "logical_or", "logical_not")
 SHIFTS = ("add", "subtract", "negative", "positive", "variable", "astype")
 WITHOUT_POLES = {
@@ -60,6 +62,27 @@ def order_comparisons(test: Node) -> list[Node]:
         if node.op.name in CONNECTIVES and len(parts) < REACH:
             parts.extend(node.inputs)
     return [node for node in parts if node.op.name in ORDER]
+
+
+def switch_of(step: Node, varies: Callable[[Node], bool]) -> Node | None:
+    """The one condition or sign that a step such as `tau - (r < 0)` hangs on."""
+    for _ in range(REACH):
+        if step.dtype == bool or step.op.name in STEPS:
+            return step
+        sources = {n for n in step.inputs if varies(n)}
+        if len(sources) != 1 or step.op.flat:
+            break
+        (step,) = sources
+    return None
+
+
+def switched(step: Node, switch: Node, level: int) -> Value:
+    """The step, with its switch held at `level`."""
+    new = {switch: as_node(switch.dtype.type(level))}
+    for node in walk([step], switch.serial):
+        if any(n in new for n in node.inputs):
+            new[node] = remade(node, new)
+    return wrap(new[step])
 
 
 def has_no_pole(branches: Sequence[Node], live: Collection[Node]) -> Iterator[Value]:

@@ -9,16 +9,17 @@ This one scheme covers cross-entropy, log-softmax, log-sum-exp, likelihoods and 
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.graph import Node, Value
-from ..core.op import OPS, Elementwise, as_tensor, known
+from ..core.graph import Node, Shape, Value
+from ..core.op import OPS, Elementwise, Op, as_tensor, known
 from ..core.tensor import wrap
-from ..ops.arithmetic import STOP_GRADIENT
+from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
 from ..ops.elementary import SOFTPLUS
 from ..ops.reductions import count
 
@@ -30,7 +31,7 @@ FIRST, ALL = slice(1), slice(None)
 PRODUCTS = {"multiply": ALL, "divide": ALL, "power": FIRST} | dict.fromkeys(
     ("square", "sqrt", "reciprocal", "negative", "prod"), FIRST
 )
-SUMS = dict.fromkeys(("add", "sum", "mean"), ALL)
+SUMS = dict.fromkeys(("add", "sum", "mean", "matmul"), ALL)
 VIEWS = dict.fromkeys(("index", "reshape", "transpose", "broadcast_to", "positive"), FIRST)
 MOVES = VIEWS | {"stack": ALL, "concatenate": ALL, "put": slice(2), "where": slice(1, 3)}
 FOLLOWED = PRODUCTS | SUMS | MOVES
@@ -74,6 +75,15 @@ class Survey(NamedTuple):
     exponential: bool = False
     factors: int = 1
     depth: int = 0
+    symmetric: bool = False  # it holds sigmoids or the like, at most moved about
+
+
+class Mode(enum.Enum):
+    """Only a product with no sum above it may become a sum of logs: under a sum, a zero factor is harmless."""
+
+    OUTERMOST = enum.auto()
+    UNDER_SUM = enum.auto()
+    COMPLEMENT = enum.auto()  # we want 1 - node
 
 
 class Scaled(NamedTuple):
@@ -84,48 +94,41 @@ class Scaled(NamedTuple):
     unit: bool = False  # the factor is only a sign
 
 
-def scaled(node: Node, memo: dict[Any, Any]) -> Scaled | None:
+def scaled(node: Node, memo: dict[Any, Any], mode: Mode = Mode.OUTERMOST) -> Scaled | None:
     """`node` as a pair, if that is safer to take the log of. `memo` keeps the work linear in the graph."""
     surveys, pairs = memo.setdefault(Survey, {}), memo.setdefault(Scaled, {})
     _bottom_up(node, _operands, _survey, surveys)
 
-    # A key is (node, outermost). Only a product with no sum above it may be turned into a sum of logs:
-    # under a sum, a factor of zero is harmless, and its log would not be.
-    def is_long(n: Node, outermost: bool) -> bool:
-        return outermost and surveys[n].factors > LONG
+    def is_long(n: Node, mode: Mode) -> bool:
+        return mode is Mode.OUTERMOST and surveys[n].factors > LONG
 
-    def matters(n: Node, outermost: bool) -> bool:
-        return surveys[n].exponential or is_long(n, outermost)
+    def matters(n: Node, mode: Mode) -> Any:
+        return surveys[n].symmetric if mode is Mode.COMPLEMENT else surveys[n].exponential or is_long(n, mode)
 
-    def below(key: tuple[Node, bool]) -> list[tuple[Node, bool]]:
-        n, outermost = key
-        return [(m, outermost and n.op.name not in SUMS) for m in _operands(n)] if matters(*key) else []
+    def below(key: tuple[Node, Mode]) -> list[tuple[Node, Mode]]:
+        n, mode = key
+        mode = Mode.COMPLEMENT if _complemented(n) else Mode.UNDER_SUM if n.op.name in SUMS else mode
+        return [(m, mode) for m in _operands(n)] if matters(*key) else []
 
-    def split(key: tuple[Node, bool], parts: list[Scaled]) -> Scaled:
-        n, outermost = key
+    def split(key: tuple[Node, Mode], parts: list[Scaled]) -> Scaled:
+        (n, mode), name = key, key[0].op.name
         if not matters(*key):
-            return Scaled() if known(n) == 1 else Scaled(wrap(n))
+            return Scaled(1 - wrap(n) if mode is Mode.COMPLEMENT else None if known(n) == 1 else wrap(n))
         if not parts:
-            return Scaled(None, _known_log(n))
+            z = _typed(wrap(n.inputs[0]), n)
+            return Scaled(None, LOGS[n.op.name](negated(z) if mode is Mode.COMPLEMENT else z))
         parts = [Scaled(_typed(p.factor, n), _typed(p.exponent, n), p.unit) for p in parts]
-        if n.op.name in MOVES:
+        if _complemented(n):
+            return parts[0]
+        if name in MOVES:
             return _moved(n, parts)
-        if n.op.name in SUMS:
-            return _added(n, *parts) if n.op.name == "add" else _summed(n, parts[0], outermost)
+        if name == "add":
+            return _added(n, *parts)
+        if name in SUMS:
+            return _dotted(n, *parts) if name == "matmul" else _summed(n, parts[0], mode)
         return _multiplied(n, [*map(_to_unit, parts)] if is_long(*key) else parts)
 
-    return _bottom_up((node, True), below, split, pairs) if matters(node, True) else None
-
-
-def log_of_complement(node: Node) -> Value:
-    """log(1 - node) for a sigmoid or the like, also behind indexing and reshaping; else None."""
-    source, views = _behind_views(node)
-    if source.op.name not in SYMMETRIC:
-        return None
-    z = wrap(source.inputs[0])
-    for step in reversed(views):
-        z = step.op(z, *map(wrap, step.inputs[1:]), **step.settings)
-    return LOGS[source.op.name](negated(_typed(z, source)))
+    return _bottom_up((node, mode), below, split, pairs) if matters(node, mode) else None
 
 
 def _bottom_up(
@@ -143,43 +146,34 @@ def _bottom_up(
     return done[start]
 
 
-def _behind_views(node: Node) -> tuple[Node, list[Node]]:
-    views: list[Node] = []
-    while node.op.name in VIEWS and len(views) < LONG:
-        views.append(node)
-        node = node.inputs[0]
-    return node, views
-
-
 def _complemented(node: Node) -> Node | None:
-    """h, if the node is 1 - h or -h + 1 and h is a sigmoid or the like."""
-    h = None
+    """h, if the node is 1 - h or -h + 1."""
     if node.op.name == "subtract" and known(node.inputs[0]) == 1:
-        h = node.inputs[1]
-    elif node.op.name == "add":
+        return node.inputs[1]
+    if node.op.name == "add":
         for a, b in node.inputs, node.inputs[::-1]:
             if a.op.name == "negative" and known(b) == 1:
-                h = a.inputs[0]
-    return h if h and _behind_views(h)[0].op.name in SYMMETRIC else None
-
-
-def _known_log(node: Node) -> Value:
-    if h := _complemented(node):
-        return log_of_complement(h)
-    return LOGS[node.op.name](_typed(wrap(node.inputs[0]), node))
+                return a.inputs[0]
+    return None
 
 
 def _operands(node: Node) -> Sequence[Node]:
-    followed = FOLLOWED.get(node.op.name)
-    if followed is None or node.dtype.kind != "f" or 0 in node.inputs[0].shape or _complemented(node):
+    if node.dtype.kind != "f" or any(0 in n.shape for n in node.inputs):
         return ()
-    return node.inputs[followed]
+    if h := _complemented(node):
+        return (h,)
+    if node.op.name == "matmul" and len(node.inputs[1].shape) > 1:
+        return ()  # only densities @ weights is followed
+    return node.inputs[FOLLOWED.get(node.op.name, slice(0))]
 
 
 def _survey(node: Node, below: list[Survey]) -> Survey:
     name = node.op.name
     if not below:
-        return Survey(node.dtype.kind == "f" and (name in LOGS or _complemented(node) is not None))
+        real = node.dtype.kind == "f"
+        return Survey(real and name in LOGS, symmetric=real and name in SYMMETRIC)
+    if _complemented(node):
+        return Survey(below[0].symmetric)
     exponential, depth = any(s.exponential for s in below), max(s.depth for s in below)
     if name in MOVES:
         factors = max(s.factors for s in below)
@@ -187,9 +181,11 @@ def _survey(node: Node, below: list[Survey]) -> Survey:
         factors = LONG + 1 if name == "prod" else min(sum(s.factors for s in below), LONG + 1)
     else:
         terms = list(zip(node.inputs, below))
-        exponential = exponential and all(s.exponential or known(n) is not None for n, s in terms)
-        factors, depth = 1, max(s.depth + (n.op.name not in SUMS) for n, s in terms)
-    return Survey(exponential and depth <= DEEP, factors, depth)
+        every_term = all(s.exponential or known(n) is not None for n, s in terms)
+        exponential = below[0].exponential if name == "matmul" else exponential and every_term
+        factors, depth = 1, max(s.depth + (name == "matmul" or n.op.name not in SUMS) for n, s in terms)
+    symmetric = name in MOVES and any(s.symmetric for s in below)
+    return Survey(exponential and depth <= DEEP, factors, depth, symmetric)
 
 
 def _typed(x: Value, like: Node) -> Value:
@@ -218,16 +214,21 @@ def _moved(node: Node, parts: list[Scaled]) -> Scaled:
     return Scaled(move([p.factor for p in parts], 1), move([p.exponent for p in parts], 0))
 
 
+def _combined(op: Op, a: Scaled, b: Scaled) -> Scaled:
+    """a * b or a / b."""
+    (m, e, _), (n, f, _) = a, b
+    if n is not None:
+        m = n if m is None and op is MULTIPLY else op(1 if m is None else m, n)
+    if f is not None:
+        f = f if op is MULTIPLY else -f
+        e = f if e is None else e + f
+    return Scaled(m, e, op is MULTIPLY and all(p.unit or p.factor is None for p in (a, b)))
+
+
 def _multiplied(node: Node, parts: list[Scaled]) -> Scaled:
+    if len(parts) == 2:
+        return _combined(node.op, *parts)
     name, (m, e, unit) = node.op.name, parts[0]
-    if name in ("multiply", "divide"):
-        n, f, _ = parts[1]
-        if n is not None:
-            m = n if m is None and name == "multiply" else node.op(1 if m is None else m, n)
-        if f is not None:
-            f = f if name == "multiply" else -f
-            e = f if e is None else e + f
-        return Scaled(m, e, name == "multiply" and all(p.unit or p.factor is None for p in parts))
     if name == "negative":
         return Scaled(-(as_tensor(node.dtype.type(1)) if m is None else m), e, unit)
     rest = list(map(wrap, node.inputs[1:]))
@@ -272,23 +273,35 @@ def _added(node: Node, a: Scaled, b: Scaled) -> Scaled:
     return Scaled(_shifted(a, shift) + _shifted(b, shift), shift)
 
 
-def _summed(node: Node, part: Scaled, outermost: bool) -> Scaled:
+def _total(part: Scaled, shape: Shape, axis: Shape, keepdims: bool) -> Scaled:
+    # With one exponent for many factors, as in A * exp(t), their sizes are not worth a log each.
+    size = _size(part if part.exponent.shape == shape else Scaled(None, part.exponent))
+    size = size.reshape((1,) * (len(shape) - size.ndim) + size.shape)
+    shift = _finite(np.max(size, axis, keepdims=True))
+    total = np.sum(np.broadcast_to(_shifted(part, shift), shape), axis, keepdims=keepdims)
+    return Scaled(total, shift if keepdims else np.squeeze(shift, axis))
+
+
+def _dotted(node: Node, a: Scaled, b: Scaled) -> Scaled:
+    shape = node.inputs[0].shape
+    return _total(_combined(MULTIPLY, a, b), shape, (len(shape) - 1,), False)
+
+
+def _summed(node: Node, part: Scaled, mode: Mode) -> Scaled:
     source, axis = node.inputs[0], node.settings["axis"]
     if part.factor is None and _is_shifted(part.exponent.node, source, axis):
-        total, shift = np.sum(wrap(source), **node.settings), None
+        total, shift = np.sum(wrap(source), **node.settings), as_tensor(node.dtype.type(0))
     else:
-        shift = _finite(np.max(_filled(_size(part), 0, source), axis, keepdims=True))
-        total, shift = np.sum(_shifted(part, shift), **node.settings), shift.reshape(node.shape)
+        total, shift, _ = _total(part, source.shape, **node.settings)
     if node.op.name == "mean":
         total = total / count(source.shape, axis)
-    if outermost and part.factor is None:
-        return Scaled(None, np.log(total) if shift is None else np.log(total) + shift)
-    return Scaled(total, shift)
+    folds = mode is Mode.OUTERMOST and part.factor is None
+    return Scaled(None, np.log(total) + shift) if folds else Scaled(total, shift)
 
 
 def _is_shifted(z: Node, source: Node, axis: tuple[int, ...]) -> bool:
     """Is `source` exp(z), where the user has already subtracted the maximum?"""
     if source.op.name != "exp" or z.op.name != "subtract":
         return False
-    top = _behind_views(z.inputs[1])[0]
+    top = z.inputs[1].inputs[0] if z.inputs[1].op.name in VIEWS else z.inputs[1]
     return top.op.name == "max" and top.inputs[0] is z.inputs[0] and top.settings["axis"] == axis

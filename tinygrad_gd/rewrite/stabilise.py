@@ -11,19 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from ..core.backprop import STABILISERS
 from ..core.graph import Node, Value
-from ..core.op import CONSTANT, Op, known
+from ..core.op import CONSTANT, known
 from ..core.tensor import wrap
-from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, RECIPROCAL, SQUARE, STOP_GRADIENT
-from ..ops.elementary import EXP, LOG, LOG1P, LOG2, LOG10, SIGMOID, SOFTPLUS
+from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE, STOP_GRADIENT
+from ..ops.elementary import EXP, LOG, LOG2, SIGMOID, SOFTPLUS
 from ..ops.selection import ABSOLUTE
-from .logs import log_of_complement, negated, scaled
+from .logs import Mode, negated, scaled
 
 Memo = dict[Any, Any]
 
 
-def hook(*ops: Op) -> Any:
-    """Register a rewrite for real nodes of `ops`. Its result is given the node's shape and dtype."""
+def hook(*names: str) -> Any:
+    """Register a rewrite for real nodes of these ops. Its result is given the node's shape and dtype."""
 
     def register(rewrite: Any) -> Any:
         @functools.wraps(rewrite)
@@ -31,32 +32,46 @@ def hook(*ops: Op) -> Any:
             better = rewrite(node, memo) if node.dtype.kind == "f" else None
             return None if better is None else np.broadcast_to(better.astype(node.dtype), node.shape)
 
-        for op in ops:
-            op.stabilise = conformed
+        STABILISERS.update(dict.fromkeys(names, conformed))
         return rewrite
 
     return register
 
 
-@hook(LOG, LOG2, LOG10)
+@hook("log", "log2", "log10")
 def log(node: Node, memo: Memo) -> Value:
-    pair = scaled(node.inputs[0], memo)
+    result = _log(node.inputs[0], memo)
+    return result if result is None or node.op is LOG else result / math.log(2 if node.op is LOG2 else 10)
+
+
+@hook("log1p")
+def log1p(node: Node, memo: Memo) -> Value:
+    return _log1p(node.inputs[0], memo)
+
+
+@hook("xlogy", "xlog1py")
+def weighted_log(node: Node, memo: Memo) -> Value:
+    """x log(y) is 0 where x is 0, even if y is too."""
+    x, y = node.inputs
+    result = (_log if node.op.name == "xlogy" else _log1p)(y, memo)
+    return None if result is None else wrap(x) * np.where((wrap(x) == 0) & np.isinf(result), 0, result)
+
+
+def _log(x: Node, memo: Memo) -> Value:
+    pair = scaled(x, memo)
     if pair is None or pair.exponent is None:
         return None
-    result = pair.exponent if pair.factor is None else np.log(pair.factor) + pair.exponent
-    return result if node.op is LOG else result / math.log(2 if node.op is LOG2 else 10)
+    return pair.exponent if pair.factor is None else np.log(pair.factor) + pair.exponent
 
 
-@hook(LOG1P)
-def log1p(node: Node, memo: Memo) -> Value:
-    (x,) = node.inputs
-    if x.op is NEGATIVE:
-        return log_of_complement(x.inputs[0])
-    pair = scaled(x, memo)
-    return None if pair is None or pair.factor is not None else SOFTPLUS(pair.exponent)
+def _log1p(x: Node, memo: Memo) -> Value:
+    pair = scaled(x.inputs[0], memo, Mode.COMPLEMENT) if x.op is NEGATIVE else scaled(x, memo)
+    if pair is None or pair.factor is not None:
+        return None
+    return pair.exponent if x.op is NEGATIVE else SOFTPLUS(pair.exponent)
 
 
-@hook(DIVIDE)
+@hook("divide")
 def quotient(node: Node, memo: Memo) -> Value:
     top, bottom = node.inputs
     if bottom.op is ADD:
@@ -66,9 +81,11 @@ def quotient(node: Node, memo: Memo) -> Value:
     return None
 
 
-@hook(POWER, SQUARE, RECIPROCAL)
+@hook("power", "square", "reciprocal")
 def power(node: Node, memo: Memo) -> Value:
     base = node.inputs[0]
+    if node.op is POWER and type(base.value) is float and base.value == math.e and wrap(base) == math.e:
+        return np.exp(wrap(node.inputs[1]).astype(node.dtype))  # the last test leaves a guard
     if base.op is MULTIPLY or base.op is DIVIDE:  # (norm / width) ** 2
         if _power_of(node) == 2 and any(n.op.name in SQUARES and n.op is not ABSOLUTE for n in base.inputs):
             return base.op(*[wrap(n) ** 2.0 if (s := _square(n, 2)) is None else s for n in base.inputs])
@@ -83,7 +100,7 @@ def _product(node: Node, memo: Memo) -> Value:
     return _square(a, 2) if a.op is b.op and a.op.name in SQUARES and _same(a, b) else None
 
 
-MULTIPLY.stabilise = _product
+STABILISERS["multiply"] = _product
 
 
 def _power_of(node: Node) -> float | None:

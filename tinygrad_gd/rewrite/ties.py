@@ -20,14 +20,25 @@ from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import OPS, Elementwise, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
-from ..ops.arithmetic import ASTYPE, MULTIPLY, STOP_GRADIENT
+from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
 from ..ops.reductions import MAX, MIN, TIED, kept
 from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
-from .branches import BRANCH, ORDER, UNDECIDED, has_no_pole, is_pointwise, moves_with, order_comparisons
+from .branches import (
+    BRANCH,
+    ORDER,
+    STEPS,
+    UNDECIDED,
+    has_no_pole,
+    is_pointwise,
+    moves_with,
+    order_comparisons,
+    switch_of,
+    switched,
+)
 
 KINKS = {ABSOLUTE, MAXIMUM, MINIMUM, MAX, MIN, BRANCH}
 CHOICES = {SIDE, TIED, UNDECIDED}  # only derivative rules and `_shared` record these
-_TELLTALES = {*KINKS, *CHOICES, SIGN, WHERE, *map(OPS.__getitem__, ORDER)}
+_TELLTALES = {*KINKS, *CHOICES, WHERE, *map(OPS.__getitem__, ORDER + STEPS)}
 
 
 class Route(NamedTuple):
@@ -85,7 +96,8 @@ class _Graph:
         """What a nudge changes. Indices, and whatever decides a shape, are held as they are."""
         found = set(self.live)
         for node in self.order:
-            held = node.op is STOP_GRADIENT or node.dtype.kind in "iu" or not isinstance(node.op, Elementwise)
+            index = node.dtype.kind in "iu" and any(n.dtype.kind == "f" for n in node.inputs)
+            held = index or node.op is STOP_GRADIENT or not isinstance(node.op, Elementwise)
             if not held and not found.isdisjoint(node.inputs):
                 found.add(node)
         return found
@@ -119,7 +131,7 @@ class _Graph:
             if (node.op in _TELLTALES or node.op is MULTIPLY) and self.varies(node):
                 better = change(self, node, [wrap(new.get(n, n)) for n in node.inputs])
             if better is not None:
-                new[node] = as_node(better.astype(node.dtype))
+                new[node] = as_node(np.broadcast_to(better.astype(node.dtype), node.shape))
             elif new and any(n in new for n in node.inputs):
                 new[node] = remade(node, new)
         root.place = None
@@ -138,41 +150,48 @@ def _direction(k: int, shape: tuple[int, ...]) -> Value:
 
 
 def _shared(graph: _Graph, node: Node, inputs: list[Value]) -> Value:
-    """`where(a > b, x, y)`, `x * (a > b)` and `x * sign(a)` as a branch that can be on neither side."""
+    """`where(a > b, x, y)`, and x times a step such as `a > b` or `sign(a)`, as a branch that can tie."""
     if node not in graph.live or node.dtype.kind != "f":
         return None
     if node.op is WHERE:
-        return _branch(graph, node.inputs[0], node.inputs[1:], *inputs)
+        test, (_, x, y) = node.inputs[0], inputs
+        return BRANCH(_side(graph, test, node.inputs[1:], x == y), x, y) if _compares(graph, test) else None
     if node.op is MULTIPLY:
         for i, step in enumerate(node.inputs):
-            x, source = inputs[1 - i], node.inputs[1 - i]
-            if step.op is SIGN and step.inputs[0] in graph.live:
-                side = np.where(x == 0, SIDE(wrap(inputs[i].node.inputs[0]), 0), inputs[i])
-                return BRANCH(side, x, -x)
-            test = step.inputs[0] if step.op is ASTYPE else step
-            if test.dtype == bool and graph.varies(test):
-                return _branch(graph, test, [source], inputs[i] != 0, x, None)
+            flat = step not in graph.live or step.op.name in STEPS
+            if flat and graph.varies(step) and (switch := switch_of(step, graph.varies)):
+                return _stepped(graph, node.inputs[1 - i], inputs[1 - i], step, switch)
     return None
 
 
-def _branch(
-    graph: _Graph, test: Node, sources: Sequence[Node], condition: Value, x: Value, y: Value
-) -> Value:
-    comparisons = [n for n in order_comparisons(test) if not graph.live.isdisjoint(n.inputs)]
-    if not comparisons:
-        return None
-    y = x * 0 if y is None else y
+def _compares(graph: _Graph, test: Node) -> list[Node]:
+    return [n for n in order_comparisons(test) if not graph.live.isdisjoint(n.inputs)]
+
+
+def _side(graph: _Graph, test: Node, branches: Sequence[Node], equal: Value) -> Value:
+    """1 where the condition holds, -1 where it doesn't, and undecided where the branches should share."""
+    comparisons, condition = _compares(graph, test), wrap(test)
     tie = functools.reduce(operator.or_, [wrap(n.inputs[0]) == wrap(n.inputs[1]) for n in comparisons])
-    tie = tie & (x == y)
-    for flag in has_no_pole(sources, graph.live):
-        tie = tie & flag
-    if comparisons != [test] or not moves_with(sources, test, graph.live):
+    tie = functools.reduce(operator.and_, has_no_pole(branches, graph.live), tie & equal)
+    if comparisons != [test] or not moves_with(branches, test, graph.live):
         # The tie may be one that θ can't break, as on the diagonal of a table of distances.
         condition = np.where(tie, graph.nudged(test, 1), condition)
         tie = tie & (condition != graph.nudged(test, -1))
-    one = min(np.finfo(n.dtype).dtype for n in sources if n in graph.live).type(1)
-    side = np.where(tie, UNDECIDED(wrap(test), dtype=one.dtype), np.where(condition, one, -one))
-    return BRANCH(side, x, y)
+    one = min(np.finfo(n.dtype).dtype for n in branches if n in graph.live).type(1)
+    return np.where(tie, UNDECIDED(wrap(test), dtype=one.dtype), np.where(condition, one, -one))
+
+
+def _stepped(graph: _Graph, source: Node, x: Value, step: Node, switch: Node) -> Value:
+    """x times a step is continuous where x is 0, so there the step's two levels share the gradient."""
+    if switch.dtype != bool:
+        undecided = SIDE(wrap(switch.inputs[0]), 0)
+        tie, levels = (wrap(switch.inputs[0]) == 0) & (x == 0), (1, -1 if switch.op is SIGN else 0)
+        high, low = (np.where(tie, switched(step, switch, level), wrap(step)) for level in levels)
+        return BRANCH(np.where(tie, undecided, 1), x * high, x * low)
+    if not _compares(graph, switch):
+        return None
+    side = _side(graph, switch, [source], x == 0)
+    return BRANCH(side, x * switched(step, switch, 1), x * switched(step, switch, 0))
 
 
 def _settled(graph: _Graph, node: Node, inputs: list[Value], way: int) -> Value:
