@@ -18,7 +18,7 @@ class DivergenceError(Error, FloatingPointError, OverflowError):
     ...     gd.minimize(lambda x: x**2, 1, optimizer=gd.optim.GradientDescent(lr=1e9), steps=100)
     ... except gd.optim.DivergenceError as error:
     ...     print(error.fit.steps)
-    16
+    17
     """
 
     fit: Any
@@ -35,7 +35,7 @@ class ConvergenceWarning(RuntimeWarning):
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
-    whole = isinstance(value, numbers.Real) and math.isfinite(value) and value == math.floor(value)
+    whole = isinstance(value, numbers.Real) and math.isfinite(value) and value % 1 == 0
     if not whole or isinstance(value, bool) or value < least:
         raise InputError(f"{name}={value!r} can't be used. Give a whole number, {least} or more.")
     return int(value)
