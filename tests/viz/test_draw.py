@@ -97,6 +97,13 @@ def test_a_long_loop_is_drawn_once():
     assert nodes[0][-1] == "grad 5000"
 
 
+def test_a_library_call_is_one_node():
+    nodes = list(texts(gd.draw(lambda t: np.polyval(t, 2.0) + 1, [1, 2, 3])).values())
+    assert len(nodes) == 3
+    assert nodes[1][0] == "np.polyval(t, 2.0)"
+    assert not any("rounds" in line for line in nodes[1])
+
+
 def test_many_parameters_and_many_lines_fold():
     assert len(texts(gd.draw(lambda t: sum(v**2 for v in t.values()), dict.fromkeys(range(300), 1.0)))) < 6
     assert len(texts(gd.draw(sum(gd.Tensor(1.0, name=f"w{k}") ** 2 for k in range(300))))) < 6

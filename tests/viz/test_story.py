@@ -140,6 +140,15 @@ def test_the_final_gradient_is_the_stabilised_one():
     assert "exp" in [entry.op for entry in story.entries]
 
 
+def test_the_final_gradient_at_a_kink_is_that_of_grad():
+    def J(x):
+        return np.where(x > 0, x, 0)
+
+    assert tell(J, (0.0,)).gradient == gd.grad(J)(0.0) == 0.5
+    assert tell(J(gd.Tensor(0.0))).gradient == [0.5]
+    assert not tell(J, (1.0,)).stabilised
+
+
 def test_data_that_must_be_real_arrays():
     def J(w, x):
         return np.sum(w * np.frombuffer(memoryview(x)))

@@ -25,6 +25,7 @@ class Entry:
     path: str | None = None  # for a parameter or data, how J's arguments reach it: "theta['W']"
     turn = 0  # 1, 2, ... among entries that share a name, as in a loop
     whole = True  # False for a step inside one call of the user's, such as the mean inside np.var
+    part = 0  # its number among the steps of such a call
     role = 0  # shared by the entries that do the same job in each round of a loop
     grad: Value = None  # d cost / d self; None where no gradient arrives
 

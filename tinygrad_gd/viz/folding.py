@@ -102,13 +102,19 @@ class Box:
 def boxes(story: Story, most: int = 20) -> dict[Entry, Box]:
     """The box of each entry, with at most about `most` boxes. A bare number has none: its user shows it."""
     entries = [entry for entry in story.entries if entry.kind != "constant" or entry.name or entry.shape]
+    crowded = (
+        sum(entry.whole or entry.name is not None for entry in entries) > most or len(entries) > 50 * most
+    )
     groups: dict[Hashable, list[Entry]] = {}
     for entry in entries:
-        rolls_up = len(entries) > most and entry.path is None and entry.kind != "cost"
+        if crowded and entry.kind == "constant" and entry.name is None:
+            continue
+        rolls_up = crowded and entry.path is None and entry.kind != "cost"
         groups.setdefault(entry.role if rolls_up else entry, []).append(entry)
     found = sorted(map(Box, groups.values()), key=lambda box: box.shown.index)
+    # What a library function does inside is not what the user typed, so it never has boxes of its own.
+    found = _absorb(found, lambda entry: bool(entry.site.callee) and not entry.whole and entry.name is None)
     merges: list[Callable[[list[Box]], list[Box]]] = [
-        lambda found: _absorb(found, lambda entry: not entry.whole and entry.name is None),
         lambda found: _absorb(found, lambda entry: entry.name is None),
         lambda found: _absorb(found, lambda entry: entry.kind == "constant" or entry.name is None, True),
         lambda found: _merge(found, lambda box: _is_inner(box) and box.shown.line or box),

@@ -93,8 +93,9 @@ def _name_results(run: list[Entry], read_elsewhere: set[Entry]) -> None:
     results = run
     if len(run) > 1 and any(entry.node.op.name != (site.op or run[0].node.op.name) for entry in run):
         results = [entry for entry in run if entry in read_elsewhere]
-        for entry in run:
+        for k, entry in enumerate(run, 1):
             entry.whole = entry in read_elsewhere
+            entry.part = k if len(run) <= 100 and not entry.whole else 0  # more than that is a loop
     for k, entry in enumerate(results):
         if entry.node.op.name == "index" and site.callee and "." not in site.callee and not site.targets[1:]:
             entry.whole = False  # f(*theta) and zip(names, theta) take θ apart; no part is the call's result
@@ -106,7 +107,7 @@ def _name_results(run: list[Entry], read_elsewhere: set[Entry]) -> None:
             elif len(results) != len(site.targets) - 1:
                 continue  # some parts were never used, so we can't tell which these are
             entry.name = entry.name or site.targets[min(k, len(site.targets) - 1)]
-        elif site.targets:
+        elif site.targets and (site.op, entry.node.op.name) != ("put", "index"):  # a[i] += b reads too
             entry.name = entry.name or site.targets[0]
 
 

@@ -65,7 +65,7 @@ def site_of(place: Place) -> Site:
     if isinstance(typed, ast.Tuple | ast.List) and isinstance(typed.ctx, ast.Store):  # a, b = theta
         return site._replace(op="index", targets=_names(typed))
     if isinstance(typed, ast.Subscript) and isinstance(typed.ctx, ast.Store):  # a[i] = b
-        return site._replace(targets=(ast.unparse(typed.value),))
+        return site._replace(op="put", targets=(ast.unparse(typed.value),))
     op, operands = _parts(typed)
     return site._replace(
         text=ast.unparse(

@@ -16,12 +16,13 @@ import numpy as np
 
 from ..capture.calls import Argnums, Call, as_cost, call, placeholder, positions
 from ..capture.nests import flatten, leaf_names, parameters, unflatten
-from ..core.backprop import backprop, between, stabilised
+from ..core.backprop import backprop, between
 from ..core.errors import InputError, KindError, Place
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import CONSTANT, LEAF, as_array
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
+from ..derivatives.tape import Tape
 from .entries import Entry, Kind, Step
 from .names import Scope, argument_names, function_name, name_entries, number_repeats, same, scope_of
 from .sites import Site, site_of
@@ -37,7 +38,7 @@ class Story:
     entry_of: dict[Node, Entry]
     steps: list[Step] = field(default_factory=list)  # none if the result is not one real number
     value: Value = None
-    stabilised: bool = False  # did a rewrite apply? Then the steps may not add up to the final gradient
+    stabilised: bool = False  # after a rewrite, or at a kink, the steps may not add up to the final gradient
     call: Call | None = None  # None for the story of a tensor
     arguments: list[str] = field(default_factory=list)  # J's names for its positional arguments
     guards: list[tuple[Node, Value]] = field(default_factory=list)  # the values that J branched on
@@ -184,7 +185,7 @@ def _merge_constants(entry_of: dict[Node, Entry]) -> list[Entry]:
             latest[entry.name] = entry
         entry.index = len(entries)
         where = id(entry.site) if entry.whole or entry.name is None else None  # f(*theta), wherever it stands
-        entry.role = roles.setdefault((where, node.op, entry.name), len(roles))
+        entry.role = roles.setdefault((where, entry.part, node.op, entry.name), len(roles))
         entries.append(entry)
     return entries
 
@@ -200,16 +201,28 @@ def _backward(story: Story) -> Story:
             steps.append(Step(len(steps), entry_of[node], position, upstream, flow))
 
     variables = {entry.node for entry in story.parameters}
-    order, seed = walk([cost]), (np.ones(cost.shape, cost.dtype)[()], None)
+    seeds = {cost: (np.ones(cost.shape, cost.dtype)[()], None)}
+    order = between(variables, walk([cost]))
     with np.errstate(all="ignore"):
-        gradients = backprop(between(variables, order), {cost: seed}, watch=watch)
-        if cost in (new := stabilised(order)):
-            safe = new[cost]
-            final = backprop(between(variables, walk([safe])), {safe: seed}, keep=variables)
-            gradients = {node: g for node, g in gradients.items() if node not in variables} | final
-            story.value, story.stabilised = evaluate(safe), True
+        gradients = backprop(order, seeds, watch=watch)
+        tape = Tape(story.call or _call_of([entry.node for entry in story.parameters]), [cost])
+        if [route.order for route in tape.routes] != [order]:  # gd.grad takes another way, so ask it too
+            (safe,) = tape.outputs
+            final = dict(zip(tape.variables, tape.pull({safe: seeds[cost]}, record=False)))
+            story.stabilised = safe is not cost or not all(
+                np.allclose(g, gradients.get(node, 0), rtol=1e-9, atol=0, equal_nan=True)
+                for node, g in final.items()
+            )
+            story.value, gradients = evaluate(safe), gradients | final
     for node, gradient in gradients.items():
         entry_of[node].grad = gradient
     for entry in story.parameters:
         entry.grad = np.array(gradients.get(entry.node, np.zeros(entry.shape, entry.node.dtype)))[()]
     return story
+
+
+def _call_of(leaves: list[Node]) -> Call:
+    """A tensor's graph, as if one call had made all of it."""
+    trace = Trace()
+    trace.serial = 0
+    return Call(leaves, None, None, trace)
