@@ -13,3 +13,9 @@ os.environ["MPLBACKEND"] = "Agg"
 @pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace):
     doctest_namespace.update(np=np, gd=gd)
+
+
+@pytest.fixture
+def numpy_only(monkeypatch):
+    """Plain derivatives never compile, so they can be the reference."""
+    monkeypatch.setattr("tinygrad_gd.derivatives.kernels.MOST_NODES", 0)

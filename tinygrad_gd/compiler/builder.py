@@ -129,7 +129,8 @@ class Builder:
         if a.dtype.kind == "f":
             test = f"fcmp {'u' if name == 'ne' else 'o'}{name}"
         else:
-            test = f"icmp {'' if name in ('eq', 'ne') else 'u' if unsigned or a.dtype.kind != 'i' else 's'}{name}"
+            sign = "" if name in ("eq", "ne") else "u" if unsigned or a.dtype.kind != "i" else "s"
+            test = f"icmp {sign}{name}"
         return self.emit(f"{test} {a}, {b.name}", BOOL, a.lanes, a, b)
 
     def select(self, condition: Register, a: Register, b: Register) -> Register:

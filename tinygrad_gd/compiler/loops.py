@@ -140,7 +140,7 @@ class NestWriter:
         operands = [self.value(operand, point) for operand in e.operands]
         if e.kind == "checked":
             return self.checked(operands[0], e.value)
-        return code.cast(operands[0], e.dtype) if e.kind is ASTYPE else e.kind.native(code, *operands)  # type: ignore[no-any-return]
+        return code.cast(operands[0], e.dtype) if e.kind is ASTYPE else e.kind.native(code, *operands)
 
     def checked(self, index: Register, length: int) -> Register:
         """An index that is safe to use. One that is out of range leaves a mark in the frame."""
@@ -255,9 +255,8 @@ class NestWriter:
             total = self.combine(s.combine, sums[-1], term) if len(sums) > 1 else term
             for before, now in itertools.pairwise(sums):
                 label = self.loops[now.level - 1][0].name
-                heads[now.level].append(
-                    f"{now.name} = phi {now.type} [{before.name}, {label}.before], [{total.name}, {label}.next]"
-                )
+                ways = f"[{before.name}, {label}.before], [{total.name}, {label}.next]"
+                heads[now.level].append(f"{now.name} = phi {now.type} {ways}")
             total = total._replace(level=len(self.loops) + 1)  # what follows goes after the loops
             entry = tuple(position for axis, position in point.items() if axis not in s.reduced)
             entries[entry] = (
@@ -287,7 +286,7 @@ class NestWriter:
         for s, point, x in writes:
             if s.combine == "scatter":
                 x = self.combine("add", self.old(s, point), x)
-            if axis not in s.target.axes:
+            if axis is None or axis not in s.target.axes:
                 always.append(code.store(self.address(s.target, point), x))
                 continue
             x, mask = code.splat(x, self.nest.lanes), self.mask(point)

@@ -27,7 +27,7 @@ Guards = Sequence[tuple[Node, Value]]
 
 
 class Program:
-    """`program(*arguments)` gives the values of `outputs` for new values of `inputs`, or None if a guard fails.
+    """`program(*arguments)` gives `outputs` for new values of `inputs`, or None if a guard fails.
 
     Each guard is a node and the value that it must have. `alarms` are flags that `run` reports on; a program
     with alarms that is not `careful` may trip them needlessly, but is faster.
@@ -143,4 +143,5 @@ def _all_of(flags: Sequence[Node]) -> Node:
 
 
 def _unevaluated(op: Any, *inputs: Node, **settings: Any) -> Node:
-    return Node(op, inputs, settings, *op.infer(*inputs, **settings), None, None, None)
+    shape, dtype = op.infer(*inputs, **settings)
+    return Node(op, inputs, settings, shape, dtype, None, None, None)

@@ -21,16 +21,18 @@ class Sizes:
     """Which extents are fixed in the code, and which the kernel reads when it runs."""
 
     def __init__(self, buffers: Sequence[Buffer]) -> None:
-        given = [b.shape for b in buffers if b.kind in ("input", "constant") and b.shape]
+        given = [b.shape for b in buffers if b.kind in ("input", "constant", "host") and b.shape]
         largest = max(given, key=math.prod, default=(1,))
         self.rows = largest[0] if largest[0] >= 32 else max(largest)
         self.fixed = {n for shape in given for n in shape[1:]}
         self.fixed |= {n for b in buffers if b.kind == "output" for n in b.shape}
         self.fixed -= {self.rows} if self.rows > FEW else set()
         self.lengths = {shape[0] for shape in given if shape[0] > 4}
+        results = [math.prod(b.shape) for b in buffers if b.kind == "output"]
+        self.few = max([FEW, *[n for n in results if n < self.rows // 2]])  # slices of θ are fixed too
 
     def __call__(self, n: int) -> int:
-        return n if n in self.fixed or (n <= FEW and n not in self.lengths) else Runtime(n)
+        return n if n in self.fixed or (n <= self.few and n not in self.lengths) else Runtime(n)
 
 
 class Nest:
@@ -107,7 +109,8 @@ def schedule(statements: Sequence[Statement], sizes: Sizes) -> list[Pass]:
         s.level += s.level % 2 != odd
     for s in reversed(statements):  # what only one later pass reads is computed there, and needs only a tile
         readers = s.buffer.readers
-        if readers and all(_by_row(reader, s.buffer) for reader in readers):
+        frees = all(b.bytes <= s.buffer.bytes for b in s.needs if b.row_dim is not None)
+        if readers and frees and all(_by_row(reader, s.buffer) for reader in readers):
             s.level = min(reader.level for reader in readers)
     passes = defaultdict[Any, list[Statement]](list)
     for s in statements:
@@ -125,7 +128,7 @@ def _row_axis(statement: Statement, sizes: Sizes) -> Axis | None:
         local = sum(e.index[e.buffer.row_dim] == along for e in statement.loads if _has_rows(e))
         leading = max([math.prod(e.shape) for e in statement.loads if e.index[:1] == (along,)], default=0)
         varies = type(sizes(axis[0])) is Runtime
-        return axis[0] == sizes.rows, local, varies, axis[0], leading, -axis[1]
+        return abs(axis[0] - sizes.rows) <= sizes.rows // 8, local, varies, leading, axis[0], -axis[1]
 
     best = max(statement.axes, key=merit, default=None)
     if best is None:

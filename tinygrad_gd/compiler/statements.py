@@ -146,5 +146,6 @@ class Statement:
 
     def __str__(self) -> str:
         if self.value is None:
-            return f"{self.buffer.name} = numpy {self.buffer.node.op.name}({', '.join(b.name for b in self.needs)})"
+            operands = ", ".join(buffer.name for buffer in self.needs)
+            return f"{self.buffer.name} = numpy {self.buffer.node.op.name}({operands})"
         return f"{self.target} {self.combine or ''}= {self.value}"

@@ -23,9 +23,7 @@ from .builder import Builder, Unsupported
 
 VIEWS = (RESHAPE, TRANSPOSE, BROADCAST, INDEX)
 COMBINE: dict[Op, str] = {SUM: "add", MAX: "max", MIN: "min"}
-NATIVE_DTYPES = frozenset(
-    map(np.dtype, ["float64", "float32", "bool", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8"])
-)
+NATIVE_DTYPES = frozenset(map(np.dtype, ["f8", "f4", "?", "i8", "i4", "i2", "i1", "u4", "u2", "u1"]))
 UNROLLED = 4  # a reduction over this few entries is written out
 CALL = 20  # the cost of a library call, where an addition costs 1
 CHEAP = 6  # up to this cost, computing a value again beats storing it
@@ -94,7 +92,7 @@ def _is_native(node: Node, strided: Collection[Node]) -> bool:
 def plan(
     order: Sequence[Node], outputs: Sequence[Node], strided: Collection[Node]
 ) -> tuple[set[Node], set[Node]]:
-    """The nodes that NumPy computes, and those that native code stores. `strided` inputs aren't in C order."""
+    """The nodes that NumPy computes, and those that native code stores. `strided` are not in C order."""
     host = {node for node in order if node.inputs and not _is_native(node, strided)}
     stored = set(outputs)
     uses, spread = Counter[Node](), set[Node]()

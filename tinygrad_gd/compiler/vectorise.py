@@ -102,17 +102,22 @@ def _choose(nest: Nest, sizes: Sizes, vector_bytes: int) -> None:
     floats = [e.dtype.itemsize for e in (*body, *[s.target for s in nest.statements]) if e.dtype.kind == "f"]
     lanes = vector_bytes // max(floats, default=8)
 
+    def is_scattered(e: Expression, vector: Axis | None) -> bool:
+        return (
+            vector is not None
+            and e.kind == "load"
+            and vector in e.axes
+            and not is_contiguous(e, vector, sizes)
+        )
+
     def cost(vector: Axis | None) -> float:
         def steps(axes: frozenset[Axis]) -> int:
             return math.prod(-(-extent[a] // lanes) if a == vector else extent[a] for a in axes)
 
         total, everything = 0.0, frozenset(nest.axes)
         for e in body:
-            scattered = (
-                vector and e.kind == "load" and vector in e.axes and not is_contiguous(e, vector, sizes)
-            )
             shared = 3 if everything - nest.reduced - e.axes else 1  # unrolled copies or loops share it
-            total += steps(everything) * (2.5 * lanes if scattered else cost_of(e)) / shared
+            total += steps(everything) * (2.5 * lanes if is_scattered(e, vector) else cost_of(e)) / shared
         for s in nest.statements:
             total += steps(everything)
             if vector in s.reduced:
@@ -128,7 +133,7 @@ def _choose(nest: Nest, sizes: Sizes, vector_bytes: int) -> None:
     nest.lanes = lanes if vector else 1
     if vector is None or nest.statements[0].combine == "scatter":
         return
-    weight = sum(map(cost_of, body)) + len(nest.statements)
+    weight = sum(lanes if is_scattered(e, vector) else cost_of(e) for e in body) + len(nest.statements)
     sums = sum(bool(s.reduced) for s in nest.statements)
     room = 1 if weight > CALL else min(LONGEST_BODY // weight, ACCUMULATORS // max(sums, 1))
     vectors = -(-extent[vector] // lanes)

@@ -78,15 +78,18 @@ def _transposed(tape: Tape) -> Tape:
     return Tape(Call(dummies, None, None, trace), [as_node(gradient) for gradient in pulled])
 
 
-def _unit_pulls(tape: Tape, output: Node, record: bool) -> list[Value]:
+def _unit_pulls(tape: Tape, output: Node, record: bool, masked: bool = False) -> list[Value]:
     """d output / d variable for each variable, with the entries of the output along the last axis.
 
-    The backward pass is recorded once, and then run for a batch of unit vectors at a time.
+    The backward pass is recorded once, and then run for a batch of unit vectors at a time. If that is not
+    finite, it is run again with masks, so that one entry's pole does not spill into the others.
     """
     count = math.prod(output.shape)
     with Trace() as trace:
         seed, mask = (variable(spread(x, output.shape), trace) for x in (output.dtype.type(1), np.True_))
-        pulled = [as_node(x) for x in tape.pull({output: (wrap(seed), wrap(mask))}, record=True)]
+        pulled = [
+            as_node(x) for x in tape.pull({output: (wrap(seed), wrap(mask) if masked else None)}, record=True)
+        ]
     order = walk(pulled, trace.serial)
     entries = 1 + sum(math.prod(n.shape) for n in between([seed], order))
     size = max(BATCH_ENTRIES // entries, 64 if record else 1)  # compiled code holds only a tile of each node
@@ -99,6 +102,8 @@ def _unit_pulls(tape: Tape, output: Node, record: bool) -> list[Value]:
         for part, result in zip(parts, results):
             part.append(result if record else evaluate(result.node))
     joined = [part[0] if len(part) == 1 else np.concatenate(part, -1) for part in parts]
+    if not (record or masked or all(np.isfinite(x).all() for x in joined)):
+        return _unit_pulls(tape, output, record, masked=True)
     return [x.reshape(node.shape + output.shape) for x, node in zip(joined, tape.variables)]
 
 

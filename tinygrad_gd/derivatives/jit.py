@@ -14,7 +14,7 @@ from ..core.errors import InputError, LimitError
 from ..core.graph import Value
 from ..core.tensor import Tensor
 from ..core.trace import current
-from .blocks import holds_unread
+from .blocks import call_in_blocks, holds_unread
 from .recording import Recording, as_input, is_input, record
 from .tape import P, Transformed
 
@@ -83,6 +83,8 @@ class Jit(Transformed[P]):
 
         self.compiled = False
         leaves, structure = flatten((args, kwargs))
+        if holds_unread(leaves) and not isinstance(self.function, Transformed):
+            return call_in_blocks(self, args, kwargs)
         if holds_unread(leaves) or any(isinstance(leaf, Tensor) for leaf in leaves):
             return self.function(*args, **kwargs)
         values = [as_input(leaf) for leaf in leaves if is_input(leaf)]

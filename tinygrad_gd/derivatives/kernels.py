@@ -1,8 +1,8 @@
 """Native code for derivatives that were not asked to be compiled.
 
-The user's Python runs at every call, so nothing is ever stale. The graph that it records is looked up here, with
-its constants as arguments. Once NumPy has spent about as long on a graph as compiling takes, it is compiled.
-That is judged by sizes and counts, never by the clock, so runs repeat exactly.
+The user's Python runs at every call, so nothing is ever stale. The graph that it records is looked up here,
+with its constants as arguments. Once NumPy has spent a good part of a compile's time on a graph, it is
+compiled. That is judged by sizes and counts, never by the clock, so runs repeat exactly.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from ..capture.calls import Call
 from ..core.graph import Node, Value, walk
 from ..core.op import CONSTANT, as_node, is_landmark
 from ..core.trace import Trace
+from ..rewrite.simplify import is_arange
 from .tape import owned
 
 MOST_GRAPHS = 32
@@ -80,6 +81,9 @@ def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[E
             if op.infer is not None:
                 continue
         if type(value) is np.ndarray:
+            if op is CONSTANT and is_arange(value):
+                key.append((range, len(value), value.dtype))  # the simplifier looks for row numbers
+                continue
             key.append((op, value.shape, value.strides, value.dtype))
         elif op is CONSTANT and is_landmark(value):
             key.append((type(value), value, math.copysign(1, value)))
@@ -105,7 +109,7 @@ def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[E
 def _compiled(inputs: list[Node], values: list[Value], root: Trace, work: Any, careful: bool) -> Any:
     from ..compiler import Program
 
-    root.guards, root.alarms = guards, alarms = [], []
+    root.guards, root.alarms = guards, alarms = list[tuple[Node, Value]](), list[Node]()
     try:
         outputs = [as_node(x) for x in work(True)]
     finally:

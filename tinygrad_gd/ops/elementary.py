@@ -42,6 +42,16 @@ def _sech_squared(x: Value) -> Value:
     return 4 * small / (1 + small) ** 2
 
 
+def _tanh(x: Value) -> Value:
+    """From the same exponential as its derivative, and near 0 from Lambert's continued fraction."""
+    if x.dtype.kind != "f":
+        return None
+    small, s = np.exp(-2 * np.abs(x)), x * x
+    near = s < 0.03
+    above = np.where(near, x * (10395 + s * (1260 + s * 21)), np.where(x < 0, small - 1, 1 - small))
+    return above / np.where(near, 10395 + s * (4725 + s * (210 + s)), 1 + small)
+
+
 EXP = _libm(np.exp, lambda out, x: out, latex="e^{{{0}}}")
 EXP2 = _libm(np.exp2, lambda out, x: out * math.log(2))
 EXPM1 = _libm(np.expm1, lambda out, x: np.exp(x))
@@ -58,7 +68,7 @@ ARCCOS = _libm(np.arccos, lambda out, x: -1 / np.sqrt((1 - x) * (1 + x)))
 ARCTAN = _libm(np.arctan, lambda out, x: 1 / (1 + x**2))
 SINH = _libm(np.sinh, lambda out, x: np.cosh(x))
 COSH = _libm(np.cosh, lambda out, x: np.sinh(x))
-TANH = _libm(np.tanh, lambda out, x: 1 - out**2 if x.dtype.kind == "c" else SECH_SQUARED(x))
+TANH = _libm(np.tanh, lambda out, x: 1 - out**2 if x.dtype.kind == "c" else SECH_SQUARED(x), expand=_tanh)
 ARCSINH = _libm(np.arcsinh, lambda out, x: 1 / (np.cosh(out) if x.dtype.kind == "c" else np.hypot(1, x)))
 ARCCOSH = _libm(np.arccosh, lambda out, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ARCTANH = _libm(np.arctanh, lambda out, x: 1 / ((1 - x) * (1 + x)))
@@ -71,7 +81,7 @@ HYPOT = _libm(np.hypot, lambda out, a, b: direction(a, out), lambda out, a, b: d
 LOGADDEXP = elementwise(
     np.logaddexp,
     lambda out, a, b: SIGMOID(_gap(a, b)),
-    lambda out, a, b: SIGMOID(_gap(b, a)),
+    lambda out, a, b: SIGMOID(-_gap(a, b)),
     expand=_logaddexp,
 )
 

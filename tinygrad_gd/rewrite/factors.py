@@ -85,10 +85,10 @@ def _split(
     if op in (ADD, SUBTRACT):
         merged: dict[Node | None, Node] = {}
         for i, source in enumerate(sources):
-            for factor, part in terms.get(source) or [(None, inputs[i])]:
+            for c, part in terms.get(source) or [(None, inputs[i])]:
                 part = builder.apply(NEGATIVE, part) if op is SUBTRACT and i else part
-                part = builder.apply(ADD, merged[factor], part) if factor in merged else part
-                merged[factor] = builder.fitted(part, old.shape, old.dtype)
+                part = builder.apply(ADD, merged[c], part) if c in merged else part
+                merged[c] = builder.fitted(part, old.shape, old.dtype)
         return list(merged.items())
     i = late[0]
     linear = (

@@ -9,15 +9,28 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dispatch import Function
 from ..core.errors import Place
 from ..core.graph import Node, Settings, Shape, Value, walk
-from ..core.op import CONSTANT, INPUT, MASKED, NO_SETTINGS, PYTHON_DTYPES, Elementwise, Op, as_node, known
+from ..core.op import (
+    CONSTANT,
+    INPUT,
+    MASKED,
+    NO_SETTINGS,
+    PYTHON_DTYPES,
+    Elementwise,
+    Op,
+    as_node,
+    as_tensor,
+    known,
+)
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import ADD, ASTYPE, DIVIDE, MULTIPLY, NEGATIVE, SUBTRACT
 from ..ops.indexing import ARRAY, INDEX, SCATTER, pieces_of
 from ..ops.joining import STACK
 from ..ops.logic import AND
+from ..ops.products import MATMUL
 from ..ops.reductions import Reduction
 from ..ops.selection import ABSOLUTE, WHERE
 from ..ops.shapes import BROADCAST, RESHAPE, TRANSPOSE
@@ -71,7 +84,9 @@ class Simplifier:
 
     def number(self, node: Node) -> float | None:
         """A landmark that is not one of the user's own floats, which stay arguments of the kernel."""
-        return known(node) if type(node.value) is not float else None
+        if node.op is not CONSTANT or type(node.value) is float:
+            return None
+        return float(node.value) if type(node.value) is np.bool_ else known(node)
 
     def make(self, op: Op, inputs: Sequence[Node], settings: Settings, shape: Shape, dtype: Any) -> Node:
         key = (op, *inputs, *settings.values())
@@ -100,7 +115,9 @@ class Simplifier:
         if not shape and op.infer and all(n.op is CONSTANT and not n.shape for n in inputs):
             with np.errstate(all="ignore"):
                 return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
-        if op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f":  # σ(z) and σ(-z) share exp(-|z|)
+        if (
+            op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f"
+        ):  # σ(z) and σ(-z) share exp(-|z|)
             return self.make(op, inputs[0].inputs, settings, shape, dtype)
         if is_pointwise(op):
             if shape and any(n.op is BROADCAST for n in inputs):  # compute on the small operands, then spread
@@ -111,17 +128,27 @@ class Simplifier:
                 return self.fitted(same, shape, dtype)
         elif op in (RESHAPE, TRANSPOSE, BROADCAST, INDEX):
             return self.moved(op, inputs, settings, shape)
+        elif op is MATMUL and not self.careful and _is_identity(inputs[1]):  # a batch of unit vectors
+            return self.fitted(inputs[0], shape, dtype)
         elif op is SCATTER:
             return self.scattered(inputs, settings["keys"], shape, dtype)
         if op.expand is not None and not any(n.dtype.kind == "c" for n in inputs):
-            return self.expanded(op, inputs, settings, shape, dtype)
+            return self.expanded(op.expand, inputs, settings, shape, dtype)
         return None
 
     def identity(self, op: Op, inputs: Sequence[Node], dtype: Any) -> Node | None:
-        """The input that an element-wise step hands on unchanged."""
+        """What an element-wise step comes to, if it has no work to do."""
         a, b = inputs[0], inputs[-1]
+        if op is AND and dtype == np.bool_ and 0 in (self.number(a), self.number(b)):
+            return self.constant(as_node(np.False_))
+        if op is ABSOLUTE and a.op is NEGATIVE:
+            return self.apply(op, a.inputs[0])
         if op is MULTIPLY or (op is AND and dtype == np.bool_):
             return b if self.number(a) == 1 else a if self.number(b) == 1 else None
+        if op is ADD and a.op is b.op is MATMUL and a.inputs[0] is b.inputs[0] and a.shape == b.shape:
+            u, v = a.inputs[1], b.inputs[1]  # X @ θ was written twice: read X once on the way back
+            if u.shape == v.shape and u.dtype == v.dtype == dtype and len(u.shape) == 1:
+                return self.apply(MATMUL, a.inputs[0], self.apply(ADD, u, v))
         if op is ADD:
             return b if self.number(a) == 0 else a if self.number(b) == 0 else None
         if (op is SUBTRACT and self.number(b) == 0) or (op is DIVIDE and self.number(b) == 1):
@@ -136,6 +163,8 @@ class Simplifier:
 
     def moved(self, op: Op, inputs: Sequence[Node], settings: Settings, shape: Shape) -> Node | None:
         x = inputs[0]
+        if op is INDEX and x.dtype.kind == "f" and _one_per_row(settings["key"], inputs[1:], x.shape):
+            return self.expanded(_picked, [x, inputs[2]], NO_SETTINGS, shape, x.dtype)
         if x.shape == shape and op in (RESHAPE, BROADCAST) and type(x.value) not in PYTHON_DTYPES:
             return x
         if x.op is op and op in (RESHAPE, BROADCAST):
@@ -157,6 +186,8 @@ class Simplifier:
                 entries[k] = self.make(ADD, [entries[k], value], NO_SETTINGS, (), dtype)
             return self.make(STACK, entries, {"axis": 0}, shape, dtype)
         if len(keys) == 1:
+            if _one_per_row(keys[0], inputs[1:], shape):
+                return self.expanded(_placed, [inputs[0], inputs[2]], {"width": shape[1]}, shape, dtype)
             whole = ARRAY not in keys[0] and math.prod(inputs[0].shape) == math.prod(shape)
             if whole and all(k.step == 1 for k in keys[0] if type(k) is range):
                 return self.make(RESHAPE, inputs, {"shape": shape}, shape, dtype)
@@ -169,10 +200,11 @@ class Simplifier:
         return None
 
     def expanded(
-        self, op: Op, inputs: Sequence[Node], settings: Settings, shape: Shape, dtype: Any
+        self, function: Function, inputs: Sequence[Node], settings: Settings, shape: Shape, dtype: Any
     ) -> Node | None:
+        """The steps that `function` records, on these inputs."""
         kinds = [(n.shape, n.dtype, type(n.value) in PYTHON_DTYPES, known(n)) for n in inputs]
-        stand_ins, order = _expansion(op, tuple(settings.items()), *kinds)
+        stand_ins, order = _expansion(function, tuple(settings.items()), *kinds)
         if not order:
             return None
         new = dict(zip(stand_ins, inputs))
@@ -184,22 +216,49 @@ class Simplifier:
         return self.fitted(new[order[-1]], shape, dtype)
 
 
+def _is_identity(node: Node) -> bool:
+    square = node.op is CONSTANT and len(node.shape) == 2 and node.shape[0] == node.shape[1]
+    return square and np.array_equal(node.value, np.eye(node.shape[0]))
+
+
+def is_arange(value: Value) -> bool:
+    likely = value.dtype.kind == "i" and value.ndim == 1 and len(value) and value[-1] == len(value) - 1
+    return bool(likely and np.array_equal(value, np.arange(len(value))))
+
+
+def _one_per_row(key: Any, arrays: Sequence[Node], shape: Shape) -> bool:
+    """Is this `x[np.arange(n), columns]`? As a comparison with each column, it stays within its row."""
+    if key != (ARRAY, ARRAY) or shape[1] > FEW_PIECES or any(a.shape != shape[:1] for a in arrays):
+        return False
+    return arrays[0].op is CONSTANT and is_arange(arrays[0].value)
+
+
+def _placed(values: Value, columns: Value, width: int) -> Value:
+    every = np.arange(width, dtype=float)
+    chosen = as_tensor(every)[columns][:, None] == every  # indexing checks them, and turns negative ones
+    return np.where(chosen, values if values.ndim == 2 else values[:, None], values.dtype.type(0))
+
+
+def _picked(x: Value, columns: Value) -> Value:
+    return _placed(x, columns, x.shape[1]).sum(1)
+
+
 def _is_entry(key: Any) -> bool:
     return len(key) == 1 and type(key[0]) is int
 
 
 @functools.lru_cache(1024)
-def _expansion(op: Op, settings: Any, *kinds: Any) -> tuple[list[Node], list[Node]]:
-    """The graph of `op.expand` on stand-ins for its inputs. It is empty where the op has no expansion."""
+def _expansion(function: Function, settings: Any, *kinds: Any) -> tuple[list[Node], list[Node]]:
+    """The graph of an expansion, on stand-ins for its inputs. It is empty where there is none."""
     token = current.set(None)
     try:
         with Trace() as root, np.errstate(all="ignore"):
             stand_ins = [_stand_in(root, *kind) for kind in kinds]
-            result: Value = op.expand(*map(wrap, stand_ins), **dict(settings))  # type: ignore[misc]
+            result: Value = function(*map(wrap, stand_ins), **dict(settings))
             order = [] if result is None else walk([as_node(result)])
     finally:
         current.reset(token)
-    return stand_ins, [] if any(node.op is op for node in order) else order
+    return stand_ins, [] if any(node.op.expand is function for node in order) else order
 
 
 def _stand_in(root: Trace, shape: Shape, dtype: Any, weak: bool, landmark: float | None) -> Node:
