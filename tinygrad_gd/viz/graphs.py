@@ -189,8 +189,8 @@ def _caption(story: Story, step: int | None) -> list[str]:
     if step:
         now = story.steps[step - 1]
         lines[0] += f": from {now.entry.label} to {now.source.label}"
-        factor = f"through {now.entry.op} gives" if now.local is None else f"× local {_brief(now.local)} ="
-        lines.append(f"upstream {_brief(now.upstream)} {factor} {_brief(now.product)}")
+        factor = f"through {now.entry.op}" if now.local is None else f"× local {_brief(now.local)}"
+        lines += [f"upstream {_brief(now.upstream)} {factor}", f"gives {_brief(now.product)}"]
         if now.summed:
             lines.append(f"summed over what was broadcast: {_brief(now.contribution)}")
     if story.stabilised:
