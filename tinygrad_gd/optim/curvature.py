@@ -65,6 +65,19 @@ def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectru
     return Spectrum(values, basis[:k].T @ inner, scale, diagonal)
 
 
+def spans(objective: Objective, point: Point) -> Vector:
+    """How far each parameter must move to change the cost by about its own size. Kinks have no other scale."""
+    found = np.where(point.theta == 0, 1.0, np.abs(point.theta))
+    for k, unit in enumerate(np.eye(len(found)) if point.cost else ()):
+        for _ in range(8):
+            ends = [objective.region.clip(point.theta + h * unit) for h in (found[k], -found[k])]
+            change = sum(abs(objective.trial_cost(end) / point.cost - 1) for end in ends)
+            if 0.2 < change < 5 or not change:
+                break
+            found[k] /= np.clip(change, 1e-4, 1e4) ** 0.75
+    return found
+
+
 def estimate_diagonal(objective: Objective, point: Point) -> Vector:
     """d such that the rows of H / √(d dᵀ) have about unit length, from a few products with random signs."""
     random, diagonal = np.random.default_rng(0), np.ones(len(point.theta))

@@ -29,7 +29,7 @@ from .rules import Rule
 from .run import Course, Position, Progress, Run
 from .searches import Search
 from .seek import seek
-from .stochastic import choose
+from .stochastic import Automatic, choose, finish
 from .stored import StoredObjective, rows_of
 from .streams import StreamSampler, is_stream
 from .tracing import FlatCost
@@ -279,6 +279,8 @@ def _drive(run: Run) -> None:
     native = Native(run)
     descend(run, native)
     native.confirm()
+    if isinstance(course.optimizer, Automatic) and not run.exact and run.status in ("settled", "jitter"):
+        finish(run)
 
 
 def _grew(run: Run, fit: Fit) -> bool:

@@ -15,25 +15,27 @@ from .objective import Objective, Point
 from .searches import Search
 
 
-@dataclass
-class Trust:
-    squares: bool  # use Gauss-Newton
-    radius: float = 0.0  # how far the model is trusted, in scaled units
-    diagonal: Any = 0.0
-    last: float = math.inf  # the length of the last step
-    failures: int = 0
-
-
 class Model:
-    """The cost near θ, as slope · p + pᵀ B p / 2. For a sum of squares, B = 2 JᵀJ."""
+    """The cost near θ, as slope · p + pᵀ B p / 2. For a sum of squares, B = factorᵀ factor = 2 JᵀJ."""
 
-    def __init__(self, objective: Objective, point: Point, squares: bool) -> None:
-        found = objective.residuals(point) if squares else None
-        self.factor = None
-        if found is not None and np.isfinite(found[1]).all():
-            self.factor = math.sqrt(2) * np.linalg.qr(np.asarray(found[1], float), "r")
-        self.matrix = objective.hessian(point) if self.factor is None else self.factor.T @ self.factor
+    def __init__(self, matrix: Vector, factor: Vector | None = None, age: int = 0) -> None:
+        self.matrix, self.factor, self.age = matrix, factor, age  # the steps since it was exact
         self._free: Any = None
+
+    @classmethod
+    def at(cls, objective: Objective, point: Point, squares: bool) -> Model:
+        found = objective.residuals(point) if squares else None
+        if found is None or not np.isfinite(found[1]).all():
+            return cls(objective.hessian(point))
+        factor = math.sqrt(2) * np.linalg.qr(np.asarray(found[1], float), "r")
+        return cls(factor.T @ factor, factor)
+
+    def carried(self, s: Vector, y: Vector) -> Model | None:
+        """The model after a step s that changed the gradient by y, by the BFGS formula."""
+        image = self.matrix @ s
+        if not (s @ y > 0 and s @ image > 0):
+            return None
+        return Model(self.matrix + np.outer(y, y / (s @ y)) - np.outer(image, image / (s @ image)), None, self.age + 1)
 
     def fall(self, slope: Vector, step: Vector) -> float:
         bend = step @ self.matrix @ step if self.factor is None else np.sum((self.factor @ step) ** 2)
@@ -44,40 +46,47 @@ class Model:
         free = face.free
         while True:
             values, vectors = self._directions(scale, free)
-            along, whole = _damped(values, vectors.T @ (face.slope / scale), radius)
+            along, whole = _damped(np.abs(values), vectors.T @ (face.slope / scale), radius)
             step = vectors @ along / scale
             blocked = ((theta <= face.low) & (step < 0)) | ((theta >= face.high) & (step > 0))
             if not (blocked & free).any() or not (free & ~blocked).any():
-                return step, whole
+                return step, whole and bool(np.all(values > 0))
             free = free & ~blocked
 
     def _directions(self, scale: Vector, free: Vector) -> tuple[Vector, Vector]:
         if free is not self._free:
             if self.factor is None or len(self.factor) < free.sum():
-                self._found = decompose(self.matrix, scale, free)
-                blur = 1e-14
+                (values, vectors), blur = decompose(self.matrix, scale, free), 1e-14
             else:  # forming JᵀJ would lose half the digits
                 _, singular, inner = np.linalg.svd((self.factor / scale)[:, free], full_matrices=False)
-                self._found, blur = (singular**2, np.eye(len(free))[:, free] @ inner.T), 1e-22
-            values, self._free = self._found[0], free
+                values, vectors, blur = singular**2, np.eye(len(free))[:, free] @ inner.T, 1e-22
             floor = blur * np.max(np.abs(values))
-            self._found = np.where(values < -100 * floor, values, np.maximum(values, floor)), self._found[1]
+            self._free, self._found = free, (np.where(values < -100 * floor, values, np.maximum(values, floor)), vectors)
         return self._found
 
 
 def _damped(values: Vector, slope: Vector, radius: float) -> tuple[Vector, bool]:
-    """p = −slope / (|values| + μ), with the least μ ≥ 0 that keeps ‖p‖ within about `radius`."""
+    """p = −slope / (values + μ), with the least μ ≥ 0 that keeps ‖p‖ within about `radius`; and is μ zero?"""
     if not values.any():
         return -slope * radius / np.linalg.norm(slope), False
-    convex, damping = bool(np.all(values > 0)), 0.0
-    values = np.abs(values)
+    damping = 0.0
     for _ in range(50):
         step = -slope / (values + damping)
-        length = math.sqrt(step @ step)
+        length = np.sqrt(step @ step)
         if not length > 1.1 * radius:
             break
         damping += (length / radius - 1) / np.sum((step / length) ** 2 / (values + damping))
-    return step, convex and not damping
+    return step, not damping
+
+
+@dataclass
+class Trust:
+    squares: bool  # use Gauss-Newton
+    model: Model | None = None  # carried over from the last step
+    radius: float = 0.0  # how far the model is trusted, in scaled units
+    diagonal: Any = 0.0
+    last: float = math.inf  # the length of the last step, if the cost was too blurred to judge it
+    failures: int = 0
 
 
 @dataclass
@@ -90,7 +99,13 @@ class Newton(Search):
 
     |H| is the Hessian with each negative curvature made positive, and D² follows its diagonal, which takes
     out the units of θ. μ is the least damping that keeps the step in a region where the cost has been as
-    predicted, and is 0 near a minimum. With `gauss`, a sum of squares uses 2 JᵀJ for H while that does well.
+    predicted, and is 0 near a minimum.
+
+    Parameters
+    ----------
+    thrifty : bool
+        Spend fewer Hessians, as the default method does. A sum of squares uses 2 JᵀJ (Gauss-Newton), and H is
+        carried from step to step by the BFGS formula for as long as it predicts well.
 
     Examples
     --------
@@ -99,53 +114,68 @@ class Newton(Search):
     2.0 1
     """
 
-    gauss: bool = False
+    thrifty: bool = False
 
     def init(self, objective: Objective, point: Point) -> Trust:
-        return Trust(self.gauss)
+        return Trust(self.thrifty)
 
     def advance(self, objective: Objective, point: Point, state: Trust) -> Point | None:
-        face, theta, eps = objective.face(point), point.theta, objective.survey.eps
+        face, carried, state.model = objective.face(point), state.model, None
         if not face.slope.any():
             return None
-        model = Model(objective, point, state.squares)
+        if carried is not None and (new := self._step(objective, point, face, carried, state)):
+            return new
+        if carried is not None and (carried.factor is None or state.last < math.inf):
+            state.squares = False  # the end is near, and the verdict needs the Hessian anyway
+        model = Model.at(objective, point, state.squares)
         state.squares = model.factor is not None
+        return self._step(objective, point, face, model, state)
+
+    def _step(self, objective: Objective, point: Point, face: Face, model: Model, state: Trust) -> Point | None:
+        theta, eps, noise = point.theta, objective.survey.eps, objective.noise(point.cost)
         diagonal = np.abs(np.diag(model.matrix))
         diagonal = np.where(diagonal > 0, diagonal, face.slope**2 / (abs(point.cost) or 1))
-        state.diagonal = np.maximum(diagonal, state.diagonal * FADE)
+        state.diagonal = np.maximum(diagonal, state.diagonal / 2)  # a parameter that goes slack can't run off
         scale = scale_of(state.diagonal)
-        state.radius = (
-            state.radius or FIRST * max(float(np.linalg.norm(scale * theta)), math.sqrt(abs(point.cost))) or 1
-        )
-        noise = objective.noise(point.cost)
-        for _ in range(60):
+        size = float(np.linalg.norm(scale * theta))
+        noise += eps * size * math.sqrt(abs(point.cost)) / 10  # residuals are differences of larger numbers
+        state.radius = state.radius or max(size, 2 * math.sqrt(abs(point.cost))) or 1.0
+        for _ in range(1 if model.age else 60):
             step, whole = model.step(theta, face, scale, state.radius)
-            length = float(np.linalg.norm(scale * step))
-            target = np.clip(theta + step, face.low, face.high)
-            if not np.any(np.abs(target - theta) > (eps**0.75 if whole else eps) * np.abs(theta)):
+            length, target = float(np.linalg.norm(scale * step)), np.clip(theta + step, face.low, face.high)
+            least = eps ** (0.7 if model.age else 0.62) if whole else eps
+            if not np.any(np.abs(target - theta) > least * np.abs(theta)):
+                state.last = 0.0 if whole and model.factor is not None else state.last
                 break
             fall = model.fall(face.slope, target - theta)
             trial = objective.trial(target) if fall > 0 else Point(target, math.inf, point.gradient)
-            if whole and 0 < fall <= 100 * noise + eps * length * np.linalg.norm(scale * theta):
+            ratio = (point.cost - trial.cost) / fall if fall > 0 else -1.0
+            if whole and 0 < fall <= 100 * noise + eps * length * size:
                 # The cost can't show so small a gain. Go on while the steps shrink, as they do near a minimum.
                 if length > 0.9 * state.last or not trial.cost <= point.cost + 100 * max(noise, fall):
                     break
                 state.last = length
+                state.model = Model(model.matrix, model.factor, model.age + 1) if self.thrifty else None
                 return trial
-            ratio = (point.cost - trial.cost) / fall if fall > 0 else -1.0
-            if ratio < 0.25:
-                state.radius = length * (0.5 if ratio > 0 else 0.25)
-                state.failures += 1
+            if ratio < 0.25 and not model.age:
+                state.radius, state.failures = length * (0.5 if ratio > 0 else 0.25), state.failures + 1
             elif ratio > 0.75:
                 state.radius = max(state.radius, length * (100 if abs(ratio - 1) < 1e-6 else 2))
             if ratio > 1e-4:
                 state.last = math.inf
-                if whole and fall < 1e-3 * abs(point.cost) and abs(ratio - 1) > 0.1:
-                    state.squares = False  # the residuals are large, so JᵀJ would converge slowly
+                state.model = _carry(model, point, trial, ratio, whole) if self.thrifty else None
                 return trial
-            if fall <= noise and fall > 0:
+            if 0 < fall <= noise:
                 break
         return None
 
 
-FADE, FIRST = 0.5, 1.0
+def _carry(model: Model, old: Point, new: Point, ratio: float, whole: bool) -> Model | None:
+    """The model for the next step, if it can be had without new derivatives."""
+    s, y = new.theta - old.theta, new.gradient - old.gradient
+    if model.factor is not None:
+        if np.all(np.abs(model.matrix @ s - y) <= 1e-9 * (np.abs(model.matrix) @ np.abs(s))):  # linear
+            return Model(model.matrix, model.factor, model.age + 1)
+        if not (whole and old.cost - new.cost < 1e-3 * abs(old.cost) and abs(ratio - 1) > 0.02):
+            return None  # otherwise the residuals are large, and JᵀJ alone would converge slowly
+    return model.carried(s, y) if ratio > 0.25 and model.age < 2 * len(s) + 6 and (whole or model.age) else None

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..capture.reach import Snapshot
-from ..core.errors import Error, LimitError, UnsupportedError
+from ..core.errors import Error, InputError, LimitError, UnsupportedError
+from ..derivatives.jit import Jit
 from . import tracing
 from .batches import Batch, Rows
 from .constraints import Face, Region
@@ -38,13 +39,15 @@ class Objective:
     ) -> None:
         self.function, self.rows, self.region, self.by_hand = cost, rows, region, by_hand
         self.layout, self.compile = cost.layout, False if by_hand else compile
-        self.survey = Survey(0, 0, False, False, float(np.finfo(cost.layout.dtype).eps))
+        self.survey = Survey(0, 0, False, False, False, float(np.finfo(cost.layout.dtype).eps))
         self.compiled = self.surveyed = False
+        self._pure: bool | None = None
+        self._hessian: tuple[Any, Any] = None, None  # the last one: a search and the verdict both ask
         self._spent: dict[Any, float] = {}
         self._jitted: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_jitted": {}}
+        return {**vars(self), "_jitted": {}, "_hessian": (None, None)}
 
     def on(self, batch: Batch) -> Objective:
         """The same cost, with `batch` as all its data."""
@@ -66,7 +69,8 @@ class Objective:
         if self.surveyed:
             return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
         notes: list[Survey] = []
-        value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
+        first = functools.partial(tracing.value_and_gradient, notes=notes)
+        value, gradient = self._vetted(first, theta, batch) if self.compile else first(self.function, theta, batch)
         self.survey, self.surveyed = notes[0], notes[0].nodes > 0
         return value, gradient
 
@@ -93,6 +97,11 @@ class Objective:
         return math.inf if cost is None or math.isnan(cost) else float(cost)
 
     def hessian(self, point: Point) -> Vector:
+        if self._hessian[0] is not point:
+            self._hessian = point, self._new_hessian(point)
+        return np.asarray(self._hessian[1])
+
+    def _new_hessian(self, point: Point) -> Vector:
         matrix = self._exact(tracing.hessian, 2 * len(point.theta), point)
         if matrix is None:
             matrix = np.array([self._difference(point, unit) for unit in np.eye(len(point.theta))])
@@ -137,25 +146,29 @@ class Objective:
 
     def _call(self, derivative: Callable[..., Any], passes: int, *args: Any) -> Any:
         """Rent or buy: stay with NumPy until it has cost as much as compiling would."""
-        if jitted := self._jitted.get(derivative):
-            result = jitted(*args)
-            self.compiled |= jitted.compiled
-            return result
         effort = passes * self.survey.effort
         spent = self._spent[derivative] = self._spent.get(derivative, 0) + effort
-        pays = spent > COMPILE_EFFORT * math.sqrt(passes) + 6 * effort
-        wanted = (pays and self.compile is None) or (self.compile and (pays or passes == 1))
-        if not wanted or derivative in self._jitted or not self.rows.plain:
+        pays = spent > COMPILE_EFFORT * math.sqrt(passes) + 6 * effort or (self.compile and passes == 1)
+        if not pays or self.compile is False or self._pure is False or not self.rows.plain:
             return derivative(self.function, *args)
+        if not self._pure:
+            return self._vetted(derivative, *args)
+        if derivative not in self._jitted:
+            self._jitted[derivative] = Jit(functools.partial(derivative, self.function))
+        try:
+            return self._jitted[derivative](*args)
+        except InputError:  # J has begun to draw random numbers, or else it fails in NumPy too
+            self._pure = False
+            return derivative(self.function, *args)
+        finally:
+            self.compiled |= self._jitted[derivative].compiled
+
+    def _vetted(self, derivative: Callable[..., Any], *args: Any) -> Any:
+        """A call in NumPy, watched to see whether J changes anything or draws random numbers."""
         snapshot = Snapshot(self.function)
         result = derivative(self.function, *args)
-        pure = not (snapshot.changed() or snapshot.drew_random())
-        self._jitted[derivative] = _jit(functools.partial(derivative, self.function)) if pure else None
+        self._pure = not (snapshot.changed() or snapshot.drew_random())
         return result
-
-
-def _jit(function: Any) -> Any:
-    return None
 
 
 def _tried(evaluate: Callable[[Vector], Any], theta: Vector) -> Any:

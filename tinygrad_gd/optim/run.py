@@ -44,6 +44,7 @@ class Course:
     validation: dict[int, float] = field(default_factory=dict)
     best: Vector | None = None  # on the validation data
     best_step: int = 0
+    rescues: int = 0  # times that a search was stuck, and the verdict found a way down
     fallback: Any = None  # for the default on batches: the best θ so far, and its cost
     note: str = ""
 
@@ -105,7 +106,7 @@ class Run:
     def examine(self, point: Point, stuck: bool = False) -> Finding:
         course = self.course
         course.peak = np.maximum(course.peak, np.abs(point.theta))
-        point = point._replace(theta=np.asarray(point.theta, float))
+        point = point if point.theta.dtype == float else point._replace(theta=point.theta.astype(float))
         return examine(self.objective, point, course.start, course.peak, self.tol, stuck)
 
     def next_watch(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .checks import count
 from .constraints import Face
-from .curvature import estimate_diagonal, scale_of
+from .curvature import estimate_diagonal, scale_of, spans
 from .layout import Vector
 from .objective import Objective, Point
 
@@ -115,7 +115,7 @@ class LineSearch(Search):
         return new
 
     def direction(self, face: Face, state: Memory) -> Vector:
-        return -state.rate * face.slope
+        return np.asarray(-state.rate * state.metric * face.slope)
 
     def learn(self, s: Vector, y: Vector, state: Memory) -> None:
         pass
@@ -180,13 +180,16 @@ class LBFGS(LineSearch):
 class BFGS(LineSearch):
     """The same update on a whole matrix. It keeps converging at kinks (Lewis and Overton, 2013)."""
 
+    def init(self, objective: Objective, point: Point) -> Memory:
+        return Memory(metric=spans(objective, point) ** 2)
+
     def direction(self, face: Face, state: Memory) -> Vector:
         if not state.pairs:
             return super().direction(face, state)
         return np.asarray(-(state.pairs[0][0] @ face.slope) * face.free)
 
     def learn(self, s: Vector, y: Vector, state: Memory) -> None:
-        inverse = state.pairs[0][0] if state.pairs else state.rate * np.eye(len(s))
+        inverse = state.pairs[0][0] if state.pairs else state.rate * np.diag(state.metric)
         image, rho = inverse @ y, 1 / (s @ y)
         half = np.outer(s, rho * (1 + rho * (y @ image)) / 2 * s - rho * image)
         state.pairs = [(inverse + half + half.T, y)]

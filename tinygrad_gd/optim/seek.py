@@ -28,7 +28,10 @@ def seek(run: Run) -> None:
         course.at, run.point = Position(step + 1, point.theta, course.at.state), point
         course.peak = np.maximum(course.peak, np.abs(point.theta))
         if found is None and (is_check(step + 1) or abs(point.cost) > 1e150):
-            found = "unbounded" if runs_away(objective, point, course.earlier) else None
+            if np.all(np.abs(point.theta) <= 1e-12 * course.peak):  # θ⁴ would be followed until it underflows
+                found = "minimum" if run.examine(point).status == "minimum" else None
+            elif runs_away(objective, point, course.earlier):
+                found = "unbounded"
             course.earlier = point.theta
         if run.watch():  # a callback may have changed the cost
             run.point = fresh = objective.point(point.theta)
@@ -50,7 +53,8 @@ def _advance(run: Run, point: Point) -> tuple[Point, str | None]:
         if status == "unfinished" and isinstance(method, Default):
             if method.hand_over(objective, point, course.at.state):
                 continue
-        if lower is not None and (new := objective.trial(lower)).cost < point.cost:
+        if lower is not None and course.rescues < 20 and (new := objective.trial(lower)).cost < point.cost:
+            course.rescues += 1
             if status != "unfinished":
                 course.note = f" On the way it left a {status}, at step {course.at.step}."
             course.at = course.at._replace(state=method.init(objective, new))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,11 @@ from .descent import apply
 from .layout import Vector
 from .objective import Objective
 from .rules import Adam, Rule
-from .run import Run
+from .run import Course, Position, Run
+from .seek import seek
+from .batches import Sampler
+from .default import Default
+from .history import Recorder
 
 SAMPLE = 4096  # rows on which rates are compared and curvature is measured
 PILOT = 30  # steps that each rate is tried for

@@ -214,7 +214,7 @@ class StoredObjective(Objective):
         return super()._call(derivative, passes, *args)
 
     def _in_passes(self, function: Callable[..., Any], *args: Any) -> Any:
-        return call_in_blocks(function, args, {}, range(len(args) - 1), self._run)
+        return call_in_blocks(function, args, {}, range(len(args) - 1), self._run, quiet=True)
 
     def _run(self, task: Pass, operands: list[Any]) -> list[Value]:
         """A pass that reads nothing but the data, such as the count of a mask, is run once in a fit."""

@@ -42,6 +42,7 @@ KINKS = {
     "sort",
     "index_sorted",
 }
+SATURATING = "exp", "tanh", "erf", "ndtr", "soft"
 
 
 class FlatCost:
@@ -113,6 +114,7 @@ class Survey(NamedTuple):
     nodes: int
     entries: int  # that its nodes read and write
     kinked: bool
+    saturates: bool  # it holds a function that levels off, so a slope of exactly zero may be underflow
     rewritten: bool  # it was made stable, so J on plain arrays may give another value
     eps: float
 
@@ -140,7 +142,8 @@ def _survey(order: Sequence[Node], rewritten: bool, dtype: Any) -> Survey:
     entries = sum(math.prod(n.shape) for node in order for n in (node, *node.inputs) if n.shape)
     kinked = any(node.op.name in KINKS for node in order)
     eps = max(float(np.finfo(kind).eps) for kind in {dtype, *[n.dtype for n in order]})
-    return Survey(len(order), entries, kinked, rewritten, eps)
+    saturates = any(part in name for name in {node.op.name for node in order} for part in SATURATING)
+    return Survey(len(order), entries, kinked, saturates, rewritten, eps)
 
 
 def _gradient_of(cost: FlatCost) -> Any:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .curvature import DENSE, Spectrum, spectrum
+from .curvature import DENSE, Spectrum, spans, spectrum
 from .layout import Vector
 from .objective import Objective, Point
 
@@ -53,7 +53,8 @@ def examine(
             _at_kink(objective, point, size, tol) if kink and len(theta) <= DENSE else Finding("unfinished")
         )
 
-    flat = 0
+    flat, noise = 0, noise - slope @ newton  # what the Newton step would gain is within the tolerance
+    hinged = objective.survey.kinked and not (objective.survey.saturates and abs(point.cost) < 1e-200)
     directions = _suspects(curved, weak, None if close else newton, tilt, bool(objective.by_hand))
     for direction in directions:
         direction = direction / np.max(np.abs(direction) / size)
@@ -63,11 +64,11 @@ def examine(
             if lower is not None:
                 return Finding(_kind(curved, weak, distance), lower)
             rises.append(distance)
-        flat += min(rises) == math.inf
-        if min(rises) < 1 and max(rises) > 100 and not (objective.survey.kinked and not slope @ direction):
+        flat += min(rises) > 0.1
+        if min(rises) < 1 and max(rises) > 100 and not (hinged and not slope @ direction):
             onward = direction if rises[0] > rises[1] else -direction  # the cost has levelled off this way
             return Finding("unbounded" if (theta - start) / size @ (onward / size) > 0.3 else "plateau")
-    floor = objective.survey.kinked and point.cost == 0  # a hinge loss with nothing left to gain
+    floor = hinged and point.cost == 0  # a hinge loss with nothing left to gain
     return Finding("plateau" if flat == len(directions) and weak.all() and not floor else "minimum")
 
 
@@ -110,20 +111,21 @@ def _kind(curved: Spectrum, weak: Vector, distance: float) -> str:
 
 def _at_kink(objective: Objective, point: Point, size: Vector, tol: float) -> Finding:
     """Gather gradients within `tol` of θ until a mean of them vanishes, or points the way down."""
-    face = objective.face(point)
-    gradients = [face.slope * size]
+    face, units = objective.face(point), np.maximum(spans(objective, point), size)
+    gradients, small = [face.slope * units], math.sqrt(objective.survey.eps)
     for _ in range(4 * len(size) + 20):
         shortest = _shortest_mean(np.array(gradients))
-        length, longest = np.linalg.norm(shortest), np.max(np.linalg.norm(gradients, axis=1))
-        if length <= 1e-9 * longest or (len(gradients) > 1 and length <= tol * min(longest, abs(point.cost))):
+        if np.linalg.norm(shortest) <= 10 * small * np.max(np.linalg.norm(gradients, axis=1)):
             return Finding("minimum")
-        near = objective.trial(np.clip(point.theta - tol * size * shortest / length, face.low, face.high))
-        if near.cost < point.cost - tol * length / 10 - objective.noise(point.cost):
+        move = -shortest * units
+        move *= tol / np.max(np.abs(move) / size)
+        near = objective.trial(np.clip(point.theta + move, face.low, face.high))
+        if near.cost < point.cost + shortest / units @ move / 10 - objective.noise(point.cost):
             return Finding("unfinished", near.theta)
-        gradient = (near.gradient - point.gradient + face.slope) * face.free * size
-        if not near.cost - point.cost <= 10 * tol * max(longest, np.linalg.norm(gradient)):
+        gradient = (near.gradient - point.gradient + face.slope) * face.free
+        if not near.cost - point.cost <= 10 * (np.abs(gradient) + np.abs(face.slope)) @ (tol * size):
             break  # a jump, not a kink
-        gradients.append(gradient)
+        gradients.append(gradient * units)
     return Finding("unfinished")
 
 
@@ -167,4 +169,4 @@ def _never_rises(objective: Objective, point: Point, way: Vector) -> bool:
             return False
         costs.append(cost)
     # A hinge loss reaches its floor and stays there: that is a minimum.
-    return costs[-1] < costs[0] and not (objective.survey.kinked and costs[-1] == costs[-2] == costs[2])
+    return costs[-1] < costs[0] and not (objective.survey.kinked and not objective.survey.saturates and costs[-1] == costs[-2])
