@@ -122,6 +122,21 @@ def choose(run: Run) -> None:
     course.at = course.at._replace(state=state)
 
 
+def finish(run: Run) -> None:
+    """Batches leave noise in θ, and bias if J is not a mean. A few steps on all the data remove both."""
+    objective, course, theta = run.objective, run.course, run.course.at.theta
+    if run.validation or objective.cost(theta) != objective.cost(theta):  # not to be minimised, or random
+        run.status = "jitter"
+        return
+    whole, at = Sampler(objective.rows.count, None, "ordered", None), Position(0, theta, None)
+    last = Course(Default(), whole, at, course.start, course.peak, Recorder(len(theta)), theta)
+    ending = replace(run, course=last, end=1000, status=None, callbacks=(), progress=False)
+    seek(ending)
+    course.at = course.at._replace(theta=last.at.theta.astype(theta.dtype))
+    course.note = f" It ended with {last.at.step:,} more steps on all the data."
+    run.status, run.point = ending.status or "jitter", ending.point
+
+
 def sample_of(objective: Objective, size: int) -> Any:
     rows, wanted = objective.rows.sample, max(SAMPLE, size)
     return (

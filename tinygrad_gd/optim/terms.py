@@ -110,7 +110,7 @@ def _root(node: Node) -> Node | None:
     if node.op is SQUARE or (node.op is POWER and known(node.inputs[1]) == 2):
         root = node.inputs[0]
         real = root.op.name == "absolute" and root.inputs[0].dtype.kind == "f"
-        return root.inputs[0] if real else root
+        return root.inputs[0] if real or (root.op.name == "norm" and not root.shape) else root
     if node.op is MULTIPLY and _same(*node.inputs):
         return node.inputs[0]
     if node.op is MATMUL and math.prod(node.shape) == 1 and _same(*map(_unmoved, node.inputs)):
@@ -130,6 +130,8 @@ def squares(cost: Node, theta: Node) -> Squares | None:
     found, pieces, rows = terms(cost, theta), [], 0
     for weight, node in found:
         root = _root(node)
+        if node.op.name == "norm" and len(found) == 1 and not node.shape:  # the root of a sum of squares
+            root, weight = node.inputs[0], weight / stop_gradient(2 * wrap(node))
         if root is None or root.dtype.kind != "f" or not np.all(weight >= 0):
             return None
         pieces.append(np.ravel(np.sqrt(weight) * wrap(root)))
