@@ -39,13 +39,16 @@ def checksum(array: Any) -> int:
     return total
 
 
+CHECKSUM: list[Any] = [checksum]  # `derivatives/` puts a compiled one in its place
+
+
 def fingerprint(x: Any) -> Any:
     """A value that compares equal for as long as the contents of `x` are the same."""
     if isinstance(x, np.ndarray):
         if isinstance(x, np.memmap) and x.mode == "r":
             return x.shape  # it may not fit in memory, and can't be written through
         plain = np.asarray(x)
-        content = plain.tobytes() if x.nbytes <= SMALL_BYTES or x.dtype.hasobject else checksum(plain)
+        content = plain.tobytes() if x.nbytes <= SMALL_BYTES or x.dtype.hasobject else CHECKSUM[0](plain)
         return x.shape, x.dtype, content, fingerprint(np.asarray(x.mask)) if hasattr(x, "mask") else None
     if hasattr(type(x), "iloc"):
         blocks = [(block.mgr_locs.as_array.tobytes(), _column(block.values)) for block in x._mgr.blocks]

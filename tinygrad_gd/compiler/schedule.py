@@ -107,11 +107,15 @@ def schedule(statements: Sequence[Statement], sizes: Sizes) -> list[Pass]:
         after = [w.level + (w.level % 2 and not _by_row(s, b)) for b in s.needs for w in b.writers]
         s.level = max(after, default=0)
         s.level += s.level % 2 != odd
+    existing = {(s.level, s.row[0]) for s in statements if s.row}
     for s in reversed(statements):  # what only one later pass reads is computed there, and needs only a tile
         readers = s.buffer.readers
         frees = all(b.bytes <= s.buffer.bytes for b in s.needs if b.row_dim is not None)
         if readers and frees and all(_by_row(reader, s.buffer) for reader in readers):
             s.level = min(reader.level for reader in readers)
+        elif s.row and s.is_total and _stands_alone(s):  # it joins the last pass that is in time
+            deadline = min([reader.level for reader in readers], default=math.inf)
+            s.level = max(level for level, rows in existing if rows == s.row[0] and level < deadline)
     passes = defaultdict[Any, list[Statement]](list)
     for s in statements:
         passes[s.level, s if s.value is None else s.row and s.row[0]].append(s)
@@ -120,6 +124,12 @@ def schedule(statements: Sequence[Statement], sizes: Sizes) -> list[Pass]:
         if buffer.kind == "own" and together and all(_by_row(reader, buffer) for reader in buffer.readers):
             buffer.kind = "tile" if buffer.row_dim is not None else "own"
     return [Pass(passes[key]) for key in sorted(passes, key=lambda key: key[0])]
+
+
+def _stands_alone(statement: Statement) -> bool:
+    """Can it move to a later pass, and take along all the rows that it needs?"""
+    rows = [buffer for buffer in statement.needs if buffer.row_dim is not None]
+    return all(len(b.readers) == 1 and all(n.row_dim is None for n in b.writers[0].needs) for b in rows)
 
 
 def _row_axis(statement: Statement, sizes: Sizes) -> Axis | None:

@@ -1,5 +1,6 @@
 """`grad`, `hessian`, `jit` and the rest: functions in, functions out."""
 
+from . import checksums as checksums
 from .gradients import grad, stop_gradient, value_and_grad
 from .jacobians import hessian, hvp, jacobian, jvp, vjp
 from .jit import jit
