@@ -9,6 +9,7 @@ numbers stay moderate, so the generator needs to know nothing about shapes.
 import argparse
 import linecache
 import random
+import re
 import sys
 import traceback
 import warnings
@@ -25,8 +26,11 @@ LENGTHS = [1, 2, 3, 5, 8, 17, 33, SMALL // 3, SMALL - 1, SMALL + 1, 1031, 4099]
 EXPRESSIONS = """
     {a} + {b} ; {a} - {b} ; {a} * {b} ; {a} * {b} ; {a} / (1.5 + {b} ** 2) ; {k} * {a} ; {k} - {a} ; -{a}
     np.sin({a}) ; np.cos({a}) ; np.tanh({a}) ; np.exp(-{a} ** 2) ; np.sqrt(1 + {a} ** 2) ; np.arctan({a})
-    np.log(2 + np.sin({a})) ; {a} ** 2 ; {a} ** 3 ; (1.2 + np.cos({a})) ** {k} ; 1.3 ** {a} ; np.logaddexp({a}, {b})
-    1 / (1 + np.exp(-{a})) ; np.log(1 - 1 / (1 + np.exp(np.tanh({a})))) ; np.log1p(np.exp({a}))
+    np.log(2 + np.sin({a})) ; {a} ** 2 ; {a} ** 3 ; (1.2 + np.cos({a})) ** {k} ; 1.3 ** {a}
+    np.logaddexp({a}, {b}) ; 1 / (1 + np.exp(-{a})) ; np.log(1 - 1 / (1 + np.exp(np.tanh({a}))))
+    np.log1p(np.exp({a})) ; np.log(np.exp({a}) @ (1 + {b} ** 2)) ; np.sign({a}) * np.abs({a}) ** 2
+    {a} * (0.3 - ({a} < 0)) ; np.exp({a}) / (0.5 + np.exp({a})) ; {a} / (1 + len({b}[{b} > {k}]))
+    np.sort({a}, {axis}) ; np.diff({a}, axis={axis}) ; np.roll({a}, 2) ; np.tile({a}, 2) ; np.outer({a}, {b})
     np.log(np.sum(np.exp({a}), {reduce})) ; np.log(0.3 * np.exp({a}) + np.exp({b}) / (1 + {c} ** 2))
     np.log((np.exp({a}) / np.exp({a}).sum({axis}, keepdims=True))[{index}]) ; np.hypot({a}, 1 + {b} ** 2)
     np.abs({a}) ; np.maximum({a}, {b}) ; np.minimum({a}, {k}) ; np.clip({a}, -0.4, 0.6) ; np.maximum({a}, 0)
@@ -34,12 +38,14 @@ EXPRESSIONS = """
     np.where({a} > 0.2, np.sqrt({a}), {b}) ; np.log({a})[{a} > 0.2] ; {a}[{a} < {k}] ; {a}[{mask}]
     np.where(({a} > -0.3) & ({b} <= 0.7), {a}, {b}) ; {a} if np.sum({b}) > {k} else {c}
     np.sum({a}, {reduce}) ; np.mean({a}, {reduce}) ; np.max({a}, {reduce}) ; np.min({a}, {reduce})
-    np.var({a}, {reduce}) ; np.linalg.norm(2 + np.sin({a}), axis={axis}) ; np.prod(1 + np.sin({a}) / 99, {axis})
-    np.cumsum({a}, {axis}) / 9 ; {a} - np.mean({a}, {axis}, keepdims=True)
+    np.var({a}, {reduce}) ; np.linalg.norm(2 + np.sin({a}), axis={axis})
+    np.prod(1 + np.sin({a}) / 99, {axis}) ; np.cumsum({a}, {axis}) / 9
+    {a} - np.mean({a}, {axis}, keepdims=True)
     {a} @ {b} ; {a} @ {b} ; {a}.T @ {b} / 9 ; {a} @ {b}.T ; np.dot({a}, {b}) ; {a}[..., None] * {b}
     {a}[{slices}] ; {a}[{slices}] ; {a}[{index}] ; {a}[{index}] ; {a}.T ; {a}[..., None] ; {a}[None]
     {a}.reshape({shape}) ; {a}.ravel() ; {a}.copy() ; {a} ; np.swapaxes({a}, 0, -1) ; np.squeeze({a})
-    np.broadcast_to({a}, np.shape({b})) * 1 ; np.concatenate([{a}, {b}], {axis}) ; np.stack([{a}, {b}], {axis})
+    np.broadcast_to({a}, np.shape({b})) * 1 ; np.concatenate([{a}, {b}], {axis})
+    np.stack([{a}, {b}], {axis}) ; np.log(np.prod(np.exp(-{a} ** 2 / 99) * (1 + {a} ** 2 / 99), {axis}))
     np.concatenate([{a}[::2], {a}[1::2] * {k}]) ; np.zeros_like({a}) + {b} ; sum({a}[:3])
 """
 UPDATES = """
@@ -47,7 +53,8 @@ UPDATES = """
     {a}[{slices}] = {b} ; {a}[{slices}] = {k} ; {a}[{slices}] += np.mean({b}) ; {a}[{slices}] *= {b}
     {a}[{entry}] = np.mean({b}) ; {a}[{entry}] *= {a}[{entry}] ; {a}[{index}] += np.mean({b})
     {a}[{index}] = {k} ; {a}[{a} > {k}] = 0.1 ; {a}[{b} < 0] *= {k} ; {a}[{mask}] = np.mean({b})
-    {a}[1:] = {a}[:-1] * {k} ; {a}[...] = {a}[::-1] ; for i in range(1, min(4, len({a}))): {a}[i] += np.sin({a}[i - 1])
+    {a}[1:] = {a}[:-1] * {k} ; {a}[...] = {a}[::-1]
+    for i in range(1, min(4, len({a}))): {a}[i] += np.sin({a}[i - 1])
     if np.mean({b}) > {k}: {a} *= 0.7
 """  # fmt: skip
 
@@ -128,10 +135,12 @@ def generate(seed):
         names = [name for name in values if name[0] == "v"]
         a = draw.choice(names[-3:] if draw.random() < 0.6 else names)
         b, c = (draw.choice(list(values)) for _ in range(2))
-        if np.size(values[a]) * np.size(values[b]) > 10**6:
+        if large := np.size(values[a]) * max(np.size(values[b]), np.size(values[c])) > 10**6:
             b = c = a
         template = draw.choice(_listed(UPDATES if (update := draw.random() < 0.25) else EXPRESSIONS))
-        if "else" in template and c in ("x", "y"):
+        if ("else" in template and c in ("x", "y")) or (
+            large and re.search(r"outer|None] \*|\.T$", template)
+        ):
             continue
         line = template.format(a=a, b=b, c=c, **_holes(draw, np.shape(values[a])))
         line = line if update else f"v{len(names)} = {line}"
@@ -164,11 +173,24 @@ def define(source, file):
     return space["cost"]
 
 
-def _slopes(cost, theta, x, y, direction):
-    """Central differences. A step may cross a jump or a kink, so there are several."""
-    theta, x, y = (np.asarray(array, float) for array in (theta, x, y))
+def _assert_slope(slope, function, arguments, direction, tolerance, what):
+    """Compare with central differences. A step may cross a jump or a kink, so several are tried."""
+    theta, x, y = (np.asarray(array, float) for array in arguments)
     for h in 1e-6, 1e-7, 1e-8, 1e-9:
-        yield (cost(theta + h * direction, x, y) - cost(theta - h * direction, x, y)) / (2 * h), 1e-12 / h
+        ahead, behind = (function(theta + step * direction, x, y) for step in (h, -h))
+        difference = (ahead - behind) / (2 * h)
+        scale = 1 + np.linalg.norm(slope) + np.linalg.norm(ahead)
+        if np.all(np.abs(slope - difference) < max(tolerance, 1e-12 / h) * scale):
+            return
+    raise AssertionError(f"{what}: {slope} along a direction, but differences give {difference}")
+
+
+def _assert_compiled(compiled, arguments, expected, tolerance):
+    got = compiled(*arguments)
+    assert compiled.compiled, "jit fell back to NumPy"
+    for ours, theirs in zip(*([x] if type(x) is not tuple else x for x in (got, expected))):
+        scale = 1 + np.linalg.norm(theirs)
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * scale, err_msg="jit", strict=True)
 
 
 def check(seed):
@@ -177,26 +199,19 @@ def check(seed):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", gd.NonFiniteWarning)
         _, cost, inputs = generate(seed)
-        uncompiled, compiled = gd.value_and_grad(cost), gd.jit(gd.value_and_grad(cost))
+        compiled, compiled_hvp = gd.jit(gd.value_and_grad(cost)), gd.jit(gd.hvp(cost))
         for theta, x, y in inputs:
             tolerance = 1e-10 if theta.dtype == float else 2e-3
-            value, gradient = uncompiled(theta, x, y)
-            expected, scale = cost(theta, x, y), 1 + np.linalg.norm(gradient)
-            np.testing.assert_allclose(value, expected, tolerance, tolerance, err_msg="value")
-            assert (value.dtype, gradient.dtype, gradient.shape) == (expected.dtype, theta.dtype, theta.shape)
-
-            direction = np.random.default_rng(seed).uniform(-1, 1, theta.shape)
-            slope, gaps = np.sum(gradient * direction), []
-            for difference, noise in _slopes(cost, theta, x, y, direction):
-                gaps.append(abs(slope - difference) / (max(tolerance, noise) * (scale + abs(value))))
-                if gaps[-1] < 1:
-                    break
-            assert min(gaps) < 1, f"gradient: {slope} along a direction, but differences give {difference}"
-
-            for got, wanted in zip(compiled(theta, x, y), (value, gradient)):
-                np.testing.assert_allclose(
-                    got, wanted, tolerance, tolerance * scale, err_msg="jit", strict=True
-                )
+            v = np.random.default_rng(seed).uniform(-1, 1, theta.shape)
+            (value, gradient), expected = gd.value_and_grad(cost)(theta, x, y), cost(theta, x, y)
+            np.testing.assert_allclose(value, expected, tolerance, tolerance, err_msg="value", strict=True)
+            assert (gradient.dtype, gradient.shape) == (theta.dtype, theta.shape)
+            _assert_slope(np.sum(gradient * v), cost, (theta, x, y), v, tolerance, "gradient")
+            _assert_compiled(compiled, (theta, x, y), (value, gradient), tolerance)
+            if seed % 4 == 0:
+                product = gd.hvp(cost)(theta, v, x, y)
+                _assert_slope(product, gd.grad(cost), (theta, x, y), v, tolerance, "hvp")
+                _assert_compiled(compiled_hvp, (theta, v, x, y), product, tolerance)
 
 
 def main():

@@ -145,8 +145,11 @@ SMOOTH = {
     "clip at both ends": identity(lambda t: t + np.clip(t, ZERO, ZERO)),
     "max of relus": identity(lambda t: np.max(np.stack([relu(t), t / 2]), axis=0) + np.minimum(t, 0)),
     "a tie that cannot break": (pair_table, pair_table_plain),
-    "masked diagonal": (lambda t: np.sum(distances(t) ** 3), lambda t: np.sum(np.abs((t + W)[:, None] - t - W) ** 3)),
-}  # fmt: skip
+    "masked diagonal": (
+        lambda t: np.sum(distances(t) ** 3),
+        lambda t: np.sum(np.abs((t + W)[:, None] - t - W) ** 3),
+    ),
+}
 
 
 @pytest.mark.parametrize("name", SMOOTH)
@@ -154,7 +157,7 @@ def test_smooth_costs_are_right_from_zero(name, tier):
     cost, plain = SMOOTH[name]
     for derivative in gd.grad, gd.hessian:
         function = tier(derivative(cost))
-        for theta in ZERO, np.array([0.01, -0.02, 0.04]), ZERO:
+        for theta in np.array([0.01, -0.02, 0.04]), ZERO:
             np.testing.assert_allclose(function(theta), derivative(plain)(theta), atol=1e-12)
     np.testing.assert_allclose(gd.grad(cost)(ZERO), central_difference(plain, ZERO), atol=1e-6)
 

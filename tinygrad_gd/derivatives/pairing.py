@@ -28,7 +28,7 @@ def warn_of_table(order: Sequence[Node]) -> bool:
                 warn(
                     f"`{_SYMBOLS[node.op]}` pairs shape ({m}, 1) with shape ({m},), which makes a table of "
                     f"{m} × {m} pairs, not {m} values. Flatten the column with `.ravel()`, or make the other "
-                    "a column with `.reshape(-1, 1)`. If the table is meant, write the column as `a[:, None]`.",
+                    "a column with `.reshape(-1, 1)`. For a table on purpose, write `a[:, None]`.",
                     place=node.place,
                 )
                 return True

@@ -79,7 +79,7 @@ class Survey(NamedTuple):
 
 
 class Mode(enum.Enum):
-    """Only a product with no sum above it may become a sum of logs: under a sum, a zero factor is harmless."""
+    """Only a product with no sum above it may become a sum of logs: under a sum, a factor may be 0."""
 
     OUTERMOST = enum.auto()
     UNDER_SUM = enum.auto()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,13 @@ from ..ops.selection import ABSOLUTE
 from .logs import Mode, negated, scaled
 
 Memo = dict[Any, Any]
+Hook = Callable[[Node, Memo], Value]
 
 
-def hook(*names: str) -> Any:
+def hook(*names: str) -> Callable[[Hook], Hook]:
     """Register a rewrite for real nodes of these ops. Its result is given the node's shape and dtype."""
 
-    def register(rewrite: Any) -> Any:
+    def register(rewrite: Hook) -> Hook:
         @functools.wraps(rewrite)
         def conformed(node: Node, memo: Memo) -> Value:
             better = rewrite(node, memo) if node.dtype.kind == "f" else None
@@ -128,10 +130,8 @@ def _over_sum(top: Node | None, total: Node, p: float) -> Value:
     """top / (b + c exp(w)) ** p. As typed, its gradient is inf / inf once exp(w) overflows."""
     if total.op is not ADD:
         return None
-    for b, term in total.inputs, total.inputs[::-1]:
-        if found := _exponential(term):
-            break
-    else:
+    b, term = total.inputs if _exponential(total.inputs[1]) else total.inputs[::-1]
+    if not (found := _exponential(term)):
         return None
     c, w = found
     a, u = _exponential(top) or (top and wrap(top), None)

@@ -66,7 +66,7 @@ def routes(outputs: Sequence[Node], variables: Sequence[Node], order: list[Node]
 def pull(
     routes: Sequence[Route], seeds: dict[Node, Flow], read: Callable[[Node], Value], variables: Sequence[Node]
 ) -> list[Value]:
-    """The gradient of each variable. If opposite pieces agree on it, the cost is smooth and they are right."""
+    """The gradient of each variable. If opposite pieces agree on it, the cost is smooth there."""
     results = []
     for order, new in routes:
         found = backprop(order, {new.get(n, n): flow for n, flow in seeds.items()}, read, set(variables))
@@ -170,7 +170,8 @@ def _compares(graph: _Graph, test: Node) -> list[Node]:
 
 def _side(graph: _Graph, test: Node, branches: Sequence[Node], equal: Value) -> Value:
     """1 where the condition holds, -1 where it doesn't, and undecided where the branches should share."""
-    comparisons, condition = _compares(graph, test), wrap(test)
+    comparisons = _compares(graph, test)
+    condition: Value = wrap(test)
     tie = functools.reduce(operator.or_, [wrap(n.inputs[0]) == wrap(n.inputs[1]) for n in comparisons])
     tie = functools.reduce(operator.and_, has_no_pole(branches, graph.live), tie & equal)
     if comparisons != [test] or not moves_with(branches, test, graph.live):
