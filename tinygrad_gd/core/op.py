@@ -18,7 +18,7 @@ from .dispatch import ON_DEMAND, TABLE, Function, name_of
 from .errors import KindError, LimitError, UnsupportedError, here
 from .graph import Node, Settings, Shape, Value, evaluate
 from .tensor import Tensor, wrap
-from .trace import MAX_NODES, current, inner
+from .trace import MAX_NODES, assume, current, inner
 
 SMALL = 512  # inside a trace, results of more entries than this wait until they are asked for
 OPS: dict[str, Op] = {}
@@ -103,7 +103,12 @@ class Op:
             shape, dtype = self.infer(*inputs, **settings)
             small = math.prod(shape) <= SMALL and all(map(_is_small, inputs))
         if small or trace is None or self.infer is None:
-            value = self.compute(*map(evaluate, inputs), **settings)
+            try:
+                value = self.compute(*map(evaluate, inputs), **settings)
+            except Exception:
+                for source in inputs:  # if J catches this, what it does next holds for these values only
+                    assume(source)
+                raise
             shape, dtype = value.shape, value.dtype
         if trace is None:
             return Node(self, inputs, settings, shape, dtype, value, None, here(3))
