@@ -14,10 +14,11 @@ from ..core.graph import Value
 from ..core.op import as_tensor, holds_tensor
 from ..core.tensor import Tensor
 from ..ops.shapes import as_shape
+from .ownership import is_labelled
 
 
 def _stacked(nest: Any) -> Value:
-    if hasattr(type(nest), "_adapter"):
+    if is_labelled(nest):
         return nest.to_numpy()
     if isinstance(nest, Tensor):
         return nest

@@ -25,7 +25,18 @@ Function = Callable[..., Any]
 _REDIRECTED: dict[tuple[int, ...], bool] = {}  # by the ids of a function's code objects
 
 # With these, a function could take another path for a tensor than for a number, and we wouldn't notice.
-_TELLING = {"type", "hasattr", "iterable", "Iterable", "Sized", "Sequence", "random", "rvs", *GENERATORS}
+_TELLING = {
+    "type",
+    "hasattr",
+    "iterable",
+    "Iterable",
+    "Sized",
+    "Sequence",
+    "random",
+    "seed",
+    "rvs",
+    *GENERATORS,
+}
 _TELLING |= {"quad", "dblquad", "odeint", "solve_ivp"}  # a callback may use a tensor only to compare with
 
 

@@ -21,9 +21,8 @@ from ..core.op import as_tensor, no_derivative
 from ..core.tensor import Tensor
 from ..core.trace import current
 from .arrays import MAKERS, asarray, fromiter
-from .habits import GENERATORS
+from .draws import DRAWS, note
 from .ownership import is_users, package_of
-from .reach import UNSEEDED
 from .shadows import SHADOWS, all_now, now, writable
 from .source import inner_codes
 from .standins import CONSUMERS, STANDINS, item, tolist
@@ -146,7 +145,7 @@ def tensors_in(nest: Any) -> bool:
         return any(map(tensors_in, nest))
     if kind is dict:
         return any(map(tensors_in, nest.values()))
-    return issubclass(kind, Tensor) or (kind.__name__ == "Table" and hasattr(kind, "_adapter"))
+    return issubclass(kind, Tensor) or "_adapter" in kind.__dict__
 
 
 def values_in(nest: Any) -> Any:
@@ -159,12 +158,14 @@ def values_in(nest: Any) -> Any:
 
 
 def _is_callback(arg: Any) -> bool:
+    if type(arg) is list:  # np.piecewise takes a list of them
+        return len(arg) < 100 and any(map(_is_callback, arg))
     return callable(arg) and not isinstance(arg, type | np.ufunc)
 
 
 def _callback(arg: Any) -> Any:
     """Library functions stay themselves, since the callee may know them by identity."""
-    if not _is_callback(arg):
+    if not _is_callback(arg) or type(arg) is list:
         return arg
     new = redirect(arg)
     unchanged = type(new) is functools.partial and new.func is _call
@@ -192,8 +193,7 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if known and (ours := STANDINS.get(function) or MAKERS.get(function)):
             return ours(*args, **kwargs)
         return _call_on_tensors(function, receiver, args, kwargs)
-    if getattr(function, "__name__", "") in GENERATORS and all(arg is None for arg in given):
-        UNSEEDED["count"] += 1
+    note(function, getattr(function, "__name__", ""), given)
     if calls_back and _home(function) == "pandas":
         from ..ops.pandas.functions import call_back
 
@@ -233,6 +233,8 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
         kwargs["out"] = tuple(map(writable, out)) if type(out) is tuple else writable(out)
     if type(function) is not np.ufunc and (found := _registered(function, args)):
         return dispatch(*found, kwargs)
+    if name in DRAWS and type(receiver).__module__.startswith("numpy.random"):
+        return DRAWS[name](function, *args, **kwargs)
     if home == "logging":
         return function(*values_in(args), **kwargs)
     if hasattr(function, "cache_info"):  # a tensor can't be the key of a cache
@@ -243,6 +245,8 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
         from ..ops.pandas.functions import call_pandas
 
         return call_pandas(function, args, kwargs)
+    if home == "scipy" and type(function) is FunctionType and all(map(_is_data, (*args, *kwargs.values()))):
+        return dispatch(function, args, kwargs)  # recorded as it stands, as in stats.rankdata(y) under jit
     try:
         return function(*args, **kwargs)
     except EscapeError as error:
@@ -251,6 +255,12 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
             raise
         trace.root.escape = no_derivative(function)
         raise trace.root.escape from None
+
+
+def _is_data(x: Any) -> bool:
+    if isinstance(x, Tensor):
+        return x.node.trace is not None and not x.node.trace.differentiating
+    return x is None or isinstance(x, int | float | str | np.ndarray)
 
 
 def _writes_to_first(function: Any) -> bool:

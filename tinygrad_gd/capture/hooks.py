@@ -18,7 +18,7 @@ from ..core.trace import current
 from .arrays import asarray, concatenated, refuse_truncation
 from .callees import HOOKED, recompiled, tensors_in, values_in
 from .callees import redirect as redirect
-from .ownership import is_table, is_users, package_of
+from .ownership import is_labelled, is_table, is_users, package_of
 from .shadows import ORIGINALS, SHADOWS, all_now, now, writable
 
 _NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift")
@@ -47,7 +47,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
     elif type(a) in _NUMBERS and (method := _users_method(b, f"__r{name}__")):
         if type(a) is not np.ndarray and (result := method(b, a)) is not NotImplemented:
             return result
-    elif type(b) not in (list, tuple, dict) and tensors_in(b) and package_of(type(a)) in ("pandas", "scipy"):
+    elif type(b) not in (list, tuple, dict) and tensors_in(b) and package_of(type(a)) in ("pandas", "scipy") or package_of(type(b)) == "tinygrad_gd" and type(a).__module__.startswith("numpy.polynomial"):
         return getattr(b, f"__r{name}__")(a)
     return _BINARY[name](_beside(b, a), _beside(a, b))
 
@@ -103,7 +103,7 @@ def holder(x: Any, name: str) -> Any:
     found = getattr(type(x), name, None)
     if type(found) is property and type(found.fset) is FunctionType and is_users(found.fset):
         return _Setter(functools.partial(recompiled(found.fset), x))
-    if found is None and (is_table(x) or hasattr(type(x), "_adapter")) and name in x:
+    if found is None and (is_table(x) or is_labelled(x)) and name in x:
         return _Setter(functools.partial(setitem, x, name))  # frame.column = value
     return x
 
@@ -146,6 +146,8 @@ def setitem(x: Any, key: Any, value: Any) -> None:
     if type(x) is np.ndarray and (tensors_in(value) or tensors_in(key)):
         refuse_truncation(x.dtype, value)
         x = writable(x)
+    elif type(x) is np.flatiter and tensors_in(value):
+        x = writable(x.base).flat
     elif type(x) not in _SIMPLE and package_of(type(x)) == "pandas" and tensors_in([key, value]):
         x = writable(x) if is_table(x) else getattr(writable(x.obj), x.name)  # or its `.loc`
     if method := _users_method(x, "__setitem__"):

@@ -12,7 +12,7 @@ from ..core.errors import KindError
 from ..core.graph import Value
 from ..core.op import as_array, holds_tensor
 from ..core.tensor import Tensor
-from .ownership import is_table
+from .ownership import is_labelled, is_table
 
 # None for a leaf, else (type, keys or None, the structures of the children). It is hashable.
 Structure = Any
@@ -29,7 +29,7 @@ def flatten(
             return type(item), tuple(item), tuple(map(visit, item.values()))
         if isinstance(item, list | tuple) and not (is_leaf and is_leaf(item)):
             return type(item), None, tuple(map(visit, item))
-        if (isinstance(item, Tensor) and hasattr(type(item), "_adapter")) or (tables and is_table(item)):
+        if (isinstance(item, Tensor) and is_labelled(item)) or (tables and is_table(item)):
             from ..ops.pandas.labelled import Labels, bare
 
             return Labels(item), None, (visit(bare(item)),)

@@ -35,6 +35,11 @@ def is_table(x: Any) -> bool:
     return pandas is not None and issubclass(type(x), (pandas.Series, pandas.DataFrame))
 
 
+def is_labelled(x: Any) -> bool:
+    """Is this what stands for a Series or a DataFrame that depends on the parameters?"""
+    return type(x).__dict__.get("_adapter") == "pandas"
+
+
 def is_users(thing: Any) -> bool:
     """Is this function or class the user's? A doctest has a library's globals, but is not its code."""
     if type(thing) is FunctionType and thing.__code__.co_filename.startswith("<doctest"):

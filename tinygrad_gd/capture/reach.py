@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from .draws import EVENTS, next_serial
 from .fingerprints import SMALL_BYTES, arrays_of, fingerprint, state_of
 from .habits import reads
 from .shadows import owner_of
 from .survey import MISSING, SCALARS, Survey
-
-# Generators that redirected code has made from a seed of None, which a scan of the code can't foresee.
-UNSEEDED = {"count": 0}
 
 
 class Snapshot:
@@ -39,7 +37,7 @@ class Snapshot:
         generators = [*survey.generators, ("np.random", np.random), ("random", random)]
         self._states = [(label, generator, state_of(generator)) for label, generator in generators]
         self._unseeded = next(filter(None, (reads(code).unseeded for code in survey.codes)), None)
-        self._count = UNSEEDED["count"]
+        self._serial = next_serial()
 
     def _watch(self, label: str, test: str, **objects: Any) -> None:
         """The objects are passed by name, so none of the user's text gets into the expression."""
@@ -84,10 +82,12 @@ class Snapshot:
 
     def drew_random(self) -> str | None:
         """The name of a random generator that has been used since, or None."""
+        events = [event[1:] for event in list(EVENTS) if event[0] > self._serial]
         for label, generator, state in self._states:
-            if state is None or state_of(generator) != state:
+            # Draws that follow the function's own seed are the same at every call.
+            if state is None or (state_of(generator) != state and (generator, state) not in events):
                 return label
-        return self._unseeded or ("a generator with no seed" if UNSEEDED["count"] != self._count else None)
+        return self._unseeded or ("a generator with no seed" if (None, None) in events else None)
 
 
 @functools.lru_cache(256)

@@ -23,6 +23,7 @@ from ..core.op import as_tensor, holds_tensor
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
 from ..ops.shapes import hollow
+from .ownership import is_labelled
 
 STANDINS: dict[Any, Function] = {}
 
@@ -159,7 +160,7 @@ def _is_real(x: Any) -> bool:
 
 def plain_twin(x: Any) -> Any:
     """An object of the type that `x` would have without us."""
-    if hasattr(type(x), "_adapter"):
+    if is_labelled(x):
         return x.positions if isinstance(x, Tensor) else x.frame
     if not isinstance(x, Tensor) or not x._in_trace():
         return x

@@ -35,4 +35,5 @@ from . import (  # noqa: F401
     writes,
 )
 
+ON_DEMAND["sklearn.metrics"] = f"{__name__}.metrics"
 ON_DEMAND["numpy.polynomial"] = f"{__name__}.series"

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial, polyutils
 
 from ..core.dispatch import implements
+from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.op import as_tensor
 from .polynomials import fit
@@ -73,6 +74,32 @@ def _register(module: Any, prefix: str, kind: Any, recurrence: Recurrence) -> No
         def __call__(self, x: Value) -> Value:
             offset, scale = polyutils.mapparms(self.domain, self.window)
             return value(offset + scale * as_tensor(x), self.coef)
+
+        def _terms(self, other: Any) -> Value:
+            if not isinstance(other, Series | kind):
+                return np.atleast_1d(as_float(other))
+            if not (np.array_equal(self.domain, other.domain) and np.array_equal(self.window, other.window)):
+                raise InputError("These series have different domains or windows. Convert one of them.")
+            return other.coef
+
+        def __add__(self, other: Any) -> Series:
+            short, long = sorted((self.coef, self._terms(other)), key=len)
+            return Series(long + np.pad(short, (0, len(long) - len(short))), self.domain, self.window)
+
+        def __mul__(self, other: Any) -> Series:
+            a, b = self.coef, self._terms(other)
+            table = np.zeros((len(a), len(b), len(a) + len(b) - 1))  # the products of the basis
+            for i, j in np.ndindex(len(a), len(b)):
+                table[i, j, : i + j + 1] = (kind.basis(i) * kind.basis(j)).coef
+            return Series(b @ np.tensordot(a, table, 1), self.domain, self.window)
+
+        def __sub__(self, other: Any) -> Series:
+            return self + other * -1
+
+        def __rsub__(self, other: Any) -> Series:
+            return self * -1 + other
+
+        __radd__, __rmul__, __array_ufunc__ = __add__, __mul__, None
 
         def deriv(self, m: int = 1) -> Series:
             scale = polyutils.mapparms(self.domain, self.window)[1]

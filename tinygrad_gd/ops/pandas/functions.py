@@ -49,6 +49,8 @@ def call_pandas(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
         return _looked_up(receiver, name, args[0])
     if isinstance(receiver, pd.DataFrame) and name == "assign":
         return Table(receiver).assign(**kwargs)
+    if isinstance(receiver, pd.DataFrame) and name == "merge":
+        return Table(receiver).merge(*args, **kwargs)
     if isinstance(receiver, PANDAS) and name in ("apply", "pipe"):
         return gather_objects(function(*args, **kwargs))
     if isinstance(receiver, PANDAS):

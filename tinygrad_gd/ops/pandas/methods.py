@@ -11,9 +11,7 @@ import pandas as pd
 
 from ...core.dispatch import Function, dispatch
 from ...core.errors import InputError
-from ...core.graph import Value
-from ...core.op import as_tensor, holds_tensor
-from ...core.tensor import Tensor
+from ...core.op import as_tensor
 from .labelled import PANDAS, Indexer, Labelled, aligned, bare, label, lift, plain, same_axes, unsupported
 from .summaries import REDUCTIONS, SCANS, Exponential, Groups, Rolling, reduction, scan
 

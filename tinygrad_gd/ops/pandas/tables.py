@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,10 +12,25 @@ import pandas as pd
 
 from ...core.graph import Value
 from ...core.op import as_tensor, holds_tensor
-from .labelled import PANDAS, Indexer, Labelled, bare, gathered, label, lift, plain, unsupported
+from .labelled import Indexer, Labelled, bare, gathered, label, lift, plain, unsupported
 from .summaries import Groups
 
 _ROW_MOVES = ("head", "tail", "reindex", "drop", "sort_index", "reset_index", "set_index", "sort_values")
+
+
+class _Row:
+    """One row, whose entries are of mixed kinds. They are read by name."""
+
+    def __init__(self, entries: dict[Any, Any]) -> None:
+        self.__dict__ = entries
+
+    def __getitem__(self, name: Any) -> Any:
+        if not pd.api.types.is_hashable(name):
+            raise unsupported("row with several labels")
+        return vars(self)[name]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(vars(self).values())
 
 
 class Table:
@@ -95,6 +112,36 @@ class Table:
 
     def groupby(self, by: Any = None, **how: Any) -> Groups:
         return Groups(self, by, **how)
+
+    def query(self, expr: str) -> Any:
+        if "@" in expr or any(
+            str(name) in re.split(r"\W+|`", expr) or f"`{name}`" in expr for name in self.live
+        ):
+            raise unsupported("`.query` on a variable, or on a column that depends on the parameters,")
+        return self.moved(lambda frame: frame.query(expr))
+
+    def merge(self, right: Any, *args: Any, **how: Any) -> Table:
+        right = right if type(right) is Table else Table.of(dict(right.items()), None, None)
+        keys = [np.ravel(how.get(name, [])).tolist() for name in ("on", "left_on", "right_on")]
+        clashes = {*(set(self) & set(right)), *itertools.chain(*keys)}
+        if args or clashes & {*self.live, *right.live}:
+            raise unsupported("`.merge` with these columns or arguments")
+        return Table(self.frame.merge(right.frame, **how), self.live | right.live)
+
+    def iterrows(self) -> Iterator[tuple[Any, Any]]:
+        columns = {name: list(self[name]) for name in self}
+        for k, key in enumerate(self.frame.index):
+            yield key, _Row({name: column[k] for name, column in columns.items()})
+
+    def itertuples(self, index: bool = True) -> Iterator[Any]:
+        columns = [list(self[name]) for name in self]
+        for k, row in enumerate(self.frame.itertuples(index)):
+            yield row._make([*row[:index], *(column[k] for column in columns)])
+
+    def apply(self, func: Any, axis: Any = 0, args: Any = (), **kwargs: Any) -> Any:
+        if axis in (0, "index"):
+            return self.numeric().apply(func, axis, args, **kwargs)
+        return label(np.stack([func(row, *args, **kwargs) for _, row in self.iterrows()]), [self.frame.index])
 
     def dropna(self, **how: Any) -> Any:
         gaps = self.frame.copy()

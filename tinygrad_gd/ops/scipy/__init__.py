@@ -9,6 +9,10 @@ from ...core.dispatch import ADAPTERS, ON_DEMAND, TABLE, lookup
 
 for _family in ("special", "linalg", "stats", "integrate", "signal", "interpolate", "spatial", "fft"):
     ON_DEMAND[f"scipy.{_family}"] = f"{__name__}.{_family}"
+ON_DEMAND["scipy.ndimage"] = f"{__name__}.ndimage"
+ON_DEMAND["scipy.sparse"] = f"{__name__}.assembly"
+ON_DEMAND["scipy.signal.windows"] = f"{__name__}.smoothers"
+ON_DEMAND["scipy.spatial.transform"] = f"{__name__}.rotations"
 ON_DEMAND["scipy.optimize"] = f"{__name__}.solvers.roots"
 
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from ...core.errors import InputError
 from ...core.graph import Node, Shape, Value
 from ...core.op import MASKED, Op, as_tensor
+from . import assembly
 from .calls import unsupported
 
 
@@ -62,6 +64,9 @@ def _times(matrix: Any, x: Value) -> Value:
 
 def operate(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Value:
     """`function` on a sparse matrix and a tensor, in either order."""
+    scales = function in (np.multiply, np.divide) and () in [getattr(arg, "shape", None) for arg in args]
+    if scales or function is spsolve or any(type(x) is assembly.Assembled for x in args):
+        return assembly.operate(function, args, kwargs)
     if len(args) == 2 and not kwargs:
         a, b = args
         matrix, x = (a, as_tensor(b)) if sparse.issparse(a) else (b, as_tensor(a))

@@ -58,9 +58,9 @@ class Unseen(Exception):
     """At the point in `args`, the callback takes a path that has not been recorded."""
 
 
-def bound(program: Program, parameters: Sequence[Value]) -> Function:
-    """The program as a function of its point, which gives None off its path."""
-    constants = program.constants(parameters)
+def bound(program: Program, parameters: Sequence[Value], read: Function | None = None) -> Function:
+    """The program as a function of its point, which gives None off its path. `read` is given all slots."""
+    constants, read = program.constants(parameters), read or operator.itemgetter(program.result)
     plan = [(_caller(step), step.slots, step.op is None) for step in program.steps]
 
     def run(*point: Value) -> Value:
@@ -70,7 +70,7 @@ def bound(program: Program, parameters: Sequence[Value]) -> Function:
             if is_check and not value:
                 return None
             values.append(value)
-        return values[program.result]
+        return read(values)
 
     return run
 
@@ -120,6 +120,10 @@ def _narrowest(node: Node, depth: int, memo: dict[Node, Any]) -> tuple[set[Node]
     return memo[node]  # type: ignore[no-any-return]
 
 
+def _from_parts(node: Node) -> Node:
+    return as_node(np.real(wrap(node)) + 1j * np.imag(wrap(node)))
+
+
 def extract(point: list[Node], result: Node, guards: Guards, number: Callable[[Node], int]) -> Program:
     """The steps that depend on `point`. `number` gives each parameter its place."""
     moving, order = set(point), []
@@ -136,6 +140,13 @@ def extract(point: list[Node], result: Node, guards: Guards, number: Callable[[N
     inlined = {n for node in outside() if wrap(node).size > 16 for n in _narrowest(node, 12, memo)[1]}
     order = sorted([*inlined, *order], key=operator.attrgetter("serial"))
     moving |= inlined
+    # Slopes are taken along real directions, so a complex parameter is passed as its two parts.
+    joined = {
+        n: _from_parts(n) for n in outside() if n.dtype.kind == "c" and n.trace and n.trace.differentiating
+    }
+    order = [*(step for whole in joined.values() for step in (whole.inputs[1], whole)), *order]
+    moving |= {*order, *joined}
+    originals = {whole: node for node, whole in joined.items()}
     fixed = outside()
     literals = [n for n in fixed if n.op is CONSTANT and is_landmark(n.value)]
     parameters = [n for n in fixed if n not in literals]
@@ -143,7 +154,7 @@ def extract(point: list[Node], result: Node, guards: Guards, number: Callable[[N
     first, steps, expected = len(slots), list[Step](), dict(guards)
     for node in [*point, *order]:
         if node not in slots:
-            slots[node] = first + len(steps)
+            slots[node] = slots[originals.get(node, node)] = first + len(steps)
             steps.append(Step(node.op, tuple(slots[n] for n in node.inputs), tuple(node.settings.items())))
         if node in expected:  # at once, since a later step may fail off this path
             steps.append(Step(None, (slots[node],), expected=np.asarray(expected[node]).tobytes()))
@@ -253,6 +264,15 @@ class Callback:
         products = np.array([first, *(maps[-1](*point, seed) for seed in seeds[1:])])
         return result, products.T if forward else products @ directions
 
+    def side(self, *point: Value) -> Any:
+        """The path taken at `point` and the outcome of each comparison. While it holds, there is no jump."""
+        self(*point)
+        program = self.programs[self.last]
+        first = len(point) + len(program.uses) + len(program.literals)
+        slots = [first + k for k, step in enumerate(program.steps) if _is_switch(step.op)]
+        outcomes = bound(program, self.parameters, lambda values: [values[k].tobytes() for k in slots])
+        return self.last, outcomes(*map(np.float64, point))
+
     def switches(self, count: int, wanted: Sequence[int]) -> bool:
         """Does a comparison or a rounding depend on a wanted input? The point has `count` parts."""
         for program in self.programs:
@@ -260,14 +280,11 @@ class Callback:
             moves += [False] * len(program.literals)
             for op, slots, _, _ in program.steps:
                 moves.append(any(moves[k] for k in slots))
-                if (
-                    moves[-1]
-                    and op is not None
-                    and op.name not in _STEADY
-                    and (op.flat or op.name == "remainder")
-                ):
+                if moves[-1] and _is_switch(op):
                     return True
         return False
 
 
-_STEADY = ("stop_gradient", "isnan", "isinf", "isfinite", "equal", "not_equal")
+def _is_switch(op: Op | None) -> bool:
+    steady = ("stop_gradient", "isnan", "isinf", "isfinite", "equal", "not_equal")
+    return op is not None and op.flat and op.name not in steady
