@@ -78,6 +78,9 @@ case(linalg.eigh, SPD, B @ B.T, call=lambda f, a, b: (f(a, b)[0], f(a, b)[1] ** 
 case(linalg.svd, TALL, call=lambda f, a: [x**2 for x in f(a, full_matrices=False)])
 case(linalg.lstsq, TALL, KNOTS, call=lambda f, a, b: f(a, b)[:2])
 case(linalg.eigvals, SPD)
+case(linalg.eig, SPD, call=lambda f, a: (f(a)[0], f(a)[1] ** 2))
+case(linalg.qr, A)
+case(linalg.qr, TALL, mode="economic")
 for function in (linalg.inv, linalg.det, linalg.pinv, linalg.svdvals, linalg.norm, linalg.sqrtm, linalg.logm):
     case(function, A)
 case(linalg.expm, A / 3)
@@ -255,3 +258,14 @@ def test_logsumexp_of_impossible_paths_and_huge_ties():
     np.testing.assert_array_equal(gd.grad(cost)([1, 2, 3]), [0, 0, 1])
     np.testing.assert_array_equal(gd.grad(lambda t: special.logsumexp(t))([1e20, 1e20]), [0.5, 0.5])
     np.testing.assert_array_equal(gd.grad(lambda t: np.log(special.softmax(t))[0])([0, 900]), [1, -1])
+
+
+def test_a_caught_failure_is_not_replayed_for_other_values():
+    def cost(p):
+        try:
+            return linalg.cholesky(p * np.eye(2)).sum()
+        except linalg.LinAlgError:
+            return 10 * p
+
+    gradient = gd.jit(gd.grad(cost))
+    assert [gradient(-1.0), gradient(1.0), gradient(-2.0)] == pytest.approx([10, 1, 10])

@@ -75,6 +75,10 @@ def quad_to_infinity(p):
     return integrate.quad(lambda x: x * stats.norm.pdf(x, p[0], p[1]), 0, np.inf)[0]
 
 
+def quad_of_scipys_own(p):
+    return integrate.quad(stats.norm.pdf, 0, 1, args=(p[0], p[1]))[0] + integrate.quad(FORCING, 0, p[0])[0]
+
+
 def double_integral(p):
     return integrate.dblquad(lambda y, x: np.exp(p[0] * x * y), 0, p[1], 0, lambda x: p[2] * x)[0]
 
@@ -101,7 +105,7 @@ def root_of_an_integral(p):
 
 COSTS = [by_args, by_closure_into_a_buffer, by_the_times, branching_on_time, with_a_kink_and_forcing]
 COSTS += [many_states, ivp, ivp_end_and_dense_output, quad_with_limits, quad_to_infinity, double_integral]
-COSTS += [kepler, systems, root_of_an_integral]
+COSTS += [quad_of_scipys_own, kepler, systems, root_of_an_integral]
 
 
 @pytest.mark.parametrize("cost", COSTS)
@@ -184,3 +188,19 @@ def test_a_large_matrix_made_of_one_parameter():
         return integrate.odeint(lambda y, t: matrix @ y, mode, [0, 1])[1].sum()
 
     assert gd.grad(cost)(3.0) == pytest.approx(rate * np.exp(3 * rate) * mode.sum(), rel=1e-6)
+
+
+def test_a_kink_that_moves_and_a_jump_that_does_not_are_fine():
+    payoff = lambda k: integrate.quad(lambda x: max(x - k, 0) * (2 if x > 0.5 else 1), 0, 1)[0]  # noqa: E731
+    assert gd.grad(payoff)(0.3) == pytest.approx(-0.2 - 2 * 0.5)
+
+
+def test_a_solvers_error_reaches_the_costs_own_except_on_a_rerun():
+    def cost(p):
+        try:
+            return optimize.brentq(lambda x: x**2 - p, 0, 3)
+        except ValueError:  # no root in the bracket
+            return 10 * p
+
+    gradient = gd.jit(gd.grad(cost))
+    assert [gradient(4.0), gradient(16.0), gradient(1.0)] == pytest.approx([0.25, 10, 0.5])

@@ -7,11 +7,11 @@ from scipy import stats
 from support import central_difference
 
 import tinygrad_gd as gd
-from tinygrad_gd.ops.scipy.stats.distributions import FAMILIES
+from tinygrad_gd.ops.scipy.stats.families import FAMILIES
 
 NO_SHAPE = "norm cauchy logistic laplace gumbel_r gumbel_l expon maxwell rayleigh halfnorm halfcauchy uniform"
-ONE_SHAPE = """t skewnorm exponnorm gennorm vonmises gamma chi2 invgamma nakagami weibull_min invweibull gompertz
-    lomax lognorm fisk invgauss pareto"""
+ONE_SHAPE = """t skewnorm exponnorm gennorm vonmises gamma chi2 invgamma nakagami weibull_min
+    invweibull gompertz lomax lognorm fisk invgauss pareto"""
 CASES = [
     *[(name, ()) for name in NO_SHAPE.split()],
     *[(name, (2.3,)) for name in ONE_SHAPE.split()],
@@ -93,6 +93,7 @@ def test_a_frozen_distribution_at_a_tensor():
 
 
 def test_tails():
+    assert gd.grad(lambda s: np.log(1 - stats.norm.cdf(1e3, 0, s)))(1.0) == pytest.approx(1e6 + 1)
     assert gd.grad(lambda m: stats.norm.logsf(1e4, m))(0.0) == pytest.approx(1e4 + 1e-4, rel=1e-12)
     assert gd.grad(lambda m: np.log(stats.norm.pdf(100, m)))(0.0) == 100
     assert gd.grad(lambda s: stats.weibull_min.logsf(1e3, 2, scale=s))(1.0) == pytest.approx(2e6)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import TABLE, F, Function, name_of
+from ...core.dispatch import TABLE, F, Function, lookup, name_of
 from ...core.errors import Error, UnsupportedError
 from ...core.graph import Value
 from ...core.op import as_array, as_node, holds_tensor
@@ -48,6 +48,17 @@ def _mismatch(function: Any, ours: Function, args: Any, kwargs: Any) -> Error | 
     except TypeError as mismatch:
         return unsupported(f"{name_of(function)} as called ({mismatch})", "Leave that argument out.")
     return None
+
+
+def on_tensors(callback: Any) -> Function:
+    """A callback may be SciPy's own, such as `stats.norm.pdf` or a spline. Then take our version."""
+    function, receiver = type(callback).__call__, callback
+    if inspect.ismethod(callback):
+        function, receiver = callback.__func__, callback.__self__
+    if (ours := lookup(function)) is not None:
+        return functools.partial(ours, receiver)
+    ours = lookup(callback) if inspect.isfunction(callback) else None
+    return ours if ours and callback.__module__.startswith("scipy") else callback
 
 
 def array(operand: Any) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import integrate
 from ....core.dispatch import Function
 from ....core.graph import Value
 from ....core.op import holds_tensor
-from ..calls import double, stands_for, unsupported
+from ..calls import double, on_tensors, stands_for, unsupported
 from .programs import Callback
 from .solutions import Outcome, Problem, Wanted, frozen, solved
 
@@ -19,12 +20,24 @@ from .solutions import Outcome, Problem, Wanted, frozen, solved
 class Integral(Problem):
     name, state = "quad", False
 
-    def solve(self, function: Function, *arrays: Value, strict: bool = False) -> Outcome:
-        options = dict(self.options)
-        if strict:
-            options |= {"epsabs": 0, "epsrel": 1e-12, "limit": 500, "full_output": 1}
-        report = integrate.quad(function, *map(float, arrays), **options)
+    def solve(self, function: Function, *arrays: Value) -> Outcome:
+        report = integrate.quad(function, *map(float, arrays), **dict(self.options))
         return Outcome(report[0], 0, report)
+
+    def jumps(self, nudged: list[Any], changes: Any) -> bool:
+        """Close in on each switch between two points that quad visits, and compare its two sides."""
+        (before, *_), (callback, *limits), (after, *_) = nudged
+        seen: dict[float, Any] = {}
+        self.solve(lambda x: seen.setdefault(x, callback(x)), *limits)
+        sides = [(x, callback.side(x)) for x in sorted(seen)]
+        for (low, side), (high, other) in itertools.pairwise(sides):
+            if side != other:
+                while low < (middle := (low + high) / 2) < high and high - low > 1e-30:
+                    low, high = (middle, high) if callback.side(middle) == side else (low, middle)
+                gap, *moved = (abs(f(high) - f(low)) for f in (callback, before, after))
+                if gap > 1e-6 * max(map(abs, seen.values())) and min(moved) < gap / 2:
+                    return True
+        return False
 
     def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
         if any(wanted.arrays) and "weight" in dict(self.options):
@@ -61,6 +74,7 @@ def quad(
         return real[0] + 1j * imag[0], real[1] + 1j * imag[1], *reports
     if not callable(func) and not holds_tensor([a, b, *args]):
         return integrate.quad(func, a, b, args, full_output, **options)
+    func = on_tensors(func)
     problem = Integral(frozen(options | {"full_output": full_output}))
     value, _, report = solved(problem, lambda x: func(x, *args), double(a), double(b))
     return value, *report[1:]

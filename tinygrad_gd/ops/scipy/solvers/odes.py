@@ -55,9 +55,17 @@ class Flow(Problem):
         sizes = np.max(np.abs(np.nan_to_num(result)), axis=0)
         return np.where(sizes > 0, sizes, np.max(sizes) or 1)
 
-    def _strictly(self, function: Function, y0: Any, span: Any, times: Any) -> Outcome:
-        scale = self._scale(self._precisely(function, y0, span[0], times))
-        return Outcome(self._precisely(function, y0, span[0], times, atol=1e-13 * scale, rtol=1e-12), 0, None)
+    def jumps(self, nudged: list[Any], changes: Any) -> bool:
+        """A finite difference of two very precise solves shows any term that is missing."""
+        callback, y0, span, times = nudged[1]
+        scale = self._scale(self._precisely(callback, y0, span[0], times))
+        before, after = (
+            self._precisely(f, y0, span[0], times, atol=1e-13 * scale, rtol=1e-12)
+            for f, y0, span, times in nudged[::2]
+        )
+        error = np.abs((after - before) / 2 - changes.sum(1).reshape(after.shape))
+        allowed = 1e-3 * np.abs(changes).sum(1).reshape(after.shape).max(0) + 1e-9 * scale
+        return bool(np.any(error > allowed))
 
     def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
         y0, span, times = arrays
@@ -101,9 +109,7 @@ class Flow(Problem):
 class Odeint(Flow):
     name = "odeint"
 
-    def solve(self, function: Function, *arrays: Value, strict: bool = False) -> Outcome:
-        if strict:
-            return self._strictly(function, *arrays)
+    def solve(self, function: Function, *arrays: Value) -> Outcome:
         y0, _, times = arrays
         path, report = integrate.odeint(
             function, y0, times, tfirst=True, full_output=True, **dict(self.options)
@@ -114,9 +120,7 @@ class Odeint(Flow):
 class InitialValue(Flow):
     name = "solve_ivp"
 
-    def solve(self, function: Function, *arrays: Value, strict: bool = False) -> Outcome:
-        if strict:
-            return self._strictly(function, *arrays)
+    def solve(self, function: Function, *arrays: Value) -> Outcome:
         y0, span, times = arrays
         report = integrate.solve_ivp(function, span, y0, **dict(self.options), dense_output=True)
         if np.any((times - span[0]) * (times - span[1]) > 0):

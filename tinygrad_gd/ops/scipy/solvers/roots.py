@@ -17,7 +17,7 @@ from ....core.dispatch import Function
 from ....core.graph import Value
 from ....core.op import holds_tensor
 from ...arithmetic import STOP_GRADIENT
-from ..calls import double, stands_for, unsupported
+from ..calls import double, on_tensors, stands_for, unsupported
 from .programs import Callback
 from .solutions import Outcome, Problem, Wanted, frozen, solved
 
@@ -33,7 +33,7 @@ class Root(Problem):
     def name(self) -> str:  # type: ignore[override]
         return self.solver
 
-    def solve(self, function: Any, *arrays: Value, strict: bool = False) -> Outcome:
+    def solve(self, function: Any, *arrays: Value) -> Outcome:
         options = dict(
             self.options, **{key: x if np.ndim(x) else float(x) for key, x in zip(self.starts, arrays)}
         )
@@ -76,7 +76,7 @@ class Root(Problem):
 
 def _find_root(solver: Any, /, *args: Any, **kwargs: Any) -> Any:
     options = inspect.signature(solver).bind(*args, **kwargs).arguments
-    function, extra = options.pop(next(iter(options))), options.pop("args", ())
+    function, extra = on_tensors(options.pop(next(iter(options)))), options.pop("args", ())
     extra = extra if isinstance(extra, tuple) else (extra,)
     full, helpers = options.pop("full_output", False), {}
     for key in ("fprime", "fprime2", "jac", "callback", "col_deriv"):

@@ -18,7 +18,7 @@ from ....core.errors import LimitError, here
 from ....core.graph import Node, Value, evaluate, walk
 from ....core.op import CONSTANT, INPUT, LEAF, MASKED, VARIABLE, Op, as_node, holds_tensor
 from ....core.tensor import Tensor, wrap
-from ....core.trace import current, inner
+from ....core.trace import assume, current, inner
 from ..calls import unsupported
 from .programs import Callback, Program, Unseen, bound, record, watching
 
@@ -50,8 +50,15 @@ class Problem:
     state: ClassVar[bool] = True  # its last part is what is solved for
     integrates: ClassVar[bool] = True  # so a jump in the callback adds a term to the derivative
 
-    def solve(self, function: Function, *arrays: Value, strict: bool = False) -> Outcome:
-        """Run SciPy. With `strict`, to tolerances tight enough for a finite difference."""
+    def solve(self, function: Function, *arrays: Value) -> Outcome:
+        raise NotImplementedError
+
+    def jumps(self, nudged: list[Any], changes: Any) -> bool:
+        """Does the callback have a jump that moves with θ?
+
+        `nudged` holds (callback, *arrays) a small step back, here and a step on. Each row of `changes`
+        adds up to what the slopes predict for that step.
+        """
         raise NotImplementedError
 
     def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
@@ -90,7 +97,7 @@ def _solve(*inputs: Value, recipe: Recipe) -> Value:
         outcome = recipe.problem.solve(
             Callback(recipe.programs, inputs[recipe.arrays :]), *inputs[: recipe.arrays]
         )
-    except Unseen:
+    except (Unseen, ValueError, RuntimeError):  # the next trace raises it again, where J may catch it
         return np.append(np.full(recipe.shape, np.nan), UNSEEN)
     return np.append(outcome.result, outcome.status)
 
@@ -118,19 +125,13 @@ def _find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted:
 
 
 def _refuse_jumps(inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...], slopes: Any) -> None:
-    """A switch that moves with θ is harmless at a kink, not at a jump. A finite difference tells which."""
+    """A switch that moves with θ is harmless at a kink. At a jump it adds a term that the slopes lack."""
     problem, programs, n, _ = recipe
     random = np.random.default_rng(0)
-    steps = {
-        k: 1e-5 * random.uniform(0.5, 1, np.shape(inputs[k])) * (np.abs(inputs[k]) + 1e-2) for k in wanted
-    }
-    ends = []
-    for sign in (1, -1):
-        moved = [x + sign * steps[k] if k in steps else x for k, x in enumerate(inputs)]
-        ends.append(np.ravel(problem.solve(Callback(programs, moved[n:]), *moved[:n], strict=True).result))
-    step = np.concatenate([np.ravel(steps[k]) for k in wanted])
-    allowed = 1e-3 * np.max(np.abs(slopes) @ step) + 1e-9 * np.max(np.abs(ends[0]))
-    if np.max(np.abs((ends[0] - ends[1]) / 2 - slopes @ step)) > allowed:
+    steps = {k: random.uniform(5e-6, 1e-5, np.shape(inputs[k])) * (np.abs(inputs[k]) + 0.01) for k in wanted}
+    nudged = [[x + sign * steps[k] if k in steps else x for k, x in enumerate(inputs)] for sign in (-1, 0, 1)]
+    changes = slopes * np.concatenate([np.ravel(steps[k]) for k in wanted])
+    if problem.jumps([(Callback(programs, values[n:]), *values[:n]) for values in nudged], changes):
         raise unsupported(
             f"{problem.name} across a jump whose place depends on the parameters",
             "Split it into one call for each side of the jump, or smooth the jump with special.expit.",
@@ -245,8 +246,13 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
     if any(node.dtype.kind == "c" for node in given):
         raise unsupported(f"{problem.name} with complex values", "Split them into real parts.")
     recorder = _Recorder(function, problem)
-    with np.errstate(all="ignore"):
-        outcome = problem.solve(recorder, *map(evaluate, given))
+    try:
+        with np.errstate(all="ignore"):
+            outcome = problem.solve(recorder, *map(evaluate, given))
+    except Exception:
+        for node in (*given, *recorder.nodes):  # if J catches this, what it does next holds for these values
+            assume(node)
+        raise
     packed = np.append(outcome.result, outcome.status)
     while True:  # finding the slopes visits other points, and so may meet other paths
         inputs = (*given, *recorder.nodes)

@@ -14,7 +14,7 @@ from ....core.errors import InputError
 from ....core.graph import Value
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, inexact, stands_for, unsupported
-from ..linalg import cholesky, solve_triangular
+from ..linalg.solves import cholesky, solve_triangular
 from .univariate import Frozen
 
 

@@ -1,6 +1,6 @@
 """What all distributions of one variable share: location and scale, the support, and freezing.
 
-Their formulas are in `distributions`. As in SciPy, invalid parameters give NaN.
+Their formulas are in `continuous` and `discrete`. As in SciPy, invalid parameters give NaN.
 """
 
 from __future__ import annotations
@@ -15,8 +15,9 @@ from scipy import stats
 from ....core.dispatch import Function, dispatch
 from ....core.graph import Value
 from ....core.tensor import Tensor
+from ...arithmetic import STOP_GRADIENT
 from ..calls import double, stands_for, unsupported
-from .distributions import FAMILIES, Family, whole_line
+from .families import FAMILIES, Family, whole_line
 
 # What each function is below the support and above it.
 _OUTSIDE = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-math.inf, 0), "logsf": (0, -math.inf)}
@@ -53,6 +54,8 @@ def _logpmf(family: Family, k: Value, shapes: list[Value]) -> Value:
 
 def _tail(family: Family, name: str, z: Value, shapes: list[Value], discrete: bool) -> Value:
     low, high = family.support(*shapes)
+    if family.symmetric:  # the formula stays outermost, where log(1 - cdf) can be recognised
+        return family.formulas[name](_unless(np.isinf(z), STOP_GRADIENT(z), z), *shapes)
     value = family.formulas[name](np.floor(z) if discrete else z, *shapes)
     low, high = -np.inf if low is None else low, np.inf if high is None else high
     value = _unless(z < low if discrete else z <= low, _OUTSIDE[name][0], value)
@@ -86,7 +89,7 @@ def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Valu
     with np.errstate(all="ignore"):
         if name in ("ppf", "isf"):
             value = _quantile(family, name, x, shapes)
-            value = loc + scale * value if moved or scaled else value
+            value = loc + _unless(~(scale > 0), np.nan, scale) * value if moved or scaled else value
         else:
             z = x - loc if moved else x
             z = z / scale if scaled else z
@@ -96,9 +99,7 @@ def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Valu
             elif name == "logpmf":
                 value = _logpmf(family, z, shapes)
             else:
-                value = _tail(family, name, z, shapes, discrete)
-        if name != "logpdf":
-            value = _unless(~(scale > 0), np.nan, value)
+                value = _tail(family, name, _unless(~(scale > 0), np.nan, z), shapes, discrete)
         return _unless(np.logical_not(family.valid(*shapes)), np.nan, value)
 
 

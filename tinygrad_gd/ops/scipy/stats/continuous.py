@@ -1,114 +1,23 @@
-"""The formulas of each distribution, at location 0 and scale 1. To add one, add a `family` here.
+"""The formulas of continuous distributions, at location 0 and scale 1. To add one, add a `family` here.
 
 Each takes (z, *shapes), and need only be right inside the support and for valid shapes.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special as sp
 from scipy import stats
 
-from ....core.dispatch import Function
 from ....core.graph import Value
 from ...elementary import SOFTPLUS
 from ..special.forms import polynomial
 from ..special.incomplete import student_logpdf
+from .families import FAMILIES, POSITIVE, UNIT, by_gamma, by_logcdf, by_logsf, family, whole_line
 
 LOG_2, LOG_PI, LOG_ROOT_2PI = math.log(2), math.log(math.pi), math.log(2 * math.pi) / 2
-POSITIVE, UNIT = (0, None), (0, 1)
-
-
-class Family(NamedTuple):
-    logpdf: Function  # or the log of the mass function
-    support: Function  # (low, high), with None for no bound
-    valid: Function
-    open: bool  # the lower bound is outside the support
-    formulas: dict[str, Function]
-
-
-FAMILIES: dict[type, Family] = {}
-
-
-def whole_line(*shapes: Value) -> tuple[None, None]:
-    return None, None
-
-
-def _positive(*shapes: Value) -> Value:
-    return functools.reduce(operator.and_, [shape > 0 for shape in shapes]) if shapes else True
-
-
-def family(
-    distribution: Any,
-    support: Any,
-    logpdf: Function,
-    valid: Function = _positive,
-    open: bool = False,
-    symmetric: bool = False,
-    **given: Any,
-) -> None:
-    """Declare a distribution. Give cdf and sf, or logcdf or logsf, whichever are exact in the tails."""
-    f = dict(given)
-    if symmetric:
-        mirrored = {"cdf": "sf", "logcdf": "logsf"}
-        f |= {mirrored[name]: _mirror(given[name]) for name in given if name in mirrored}
-        f |= {"isf": lambda q, *shapes: -given["ppf"](q, *shapes)} if "ppf" in given else {}
-    for own, other in (("cdf", "sf"), ("sf", "cdf")):
-        if f"log{own}" in f:
-            f.setdefault(own, _then(f[f"log{own}"], np.exp))
-        elif f"log{other}" in f and own not in f:
-            f[own] = _then(f[f"log{other}"], lambda log: -np.expm1(log))
-    for own, other in (("cdf", "sf"), ("sf", "cdf")):
-        if own in f:
-            f.setdefault(f"log{own}", functools.partial(_log_of_tail, f[own], f[other]))
-    bounds = support if callable(support) else lambda *shapes: support
-    FAMILIES[type(distribution)] = Family(logpdf, bounds, valid, open, {k: v for k, v in f.items() if v})
-
-
-def _mirror(formula: Function) -> Function:
-    return lambda z, *shapes: formula(-z, *shapes)
-
-
-def _then(formula: Function, last: Function) -> Function:
-    return lambda *args: last(formula(*args))
-
-
-def _log_of_tail(own: Function, other: Function, *args: Value) -> Value:
-    p = own(*args)
-    return np.where(p < 0.5, np.log(p), np.log1p(-other(*args)))
-
-
-def _by_logsf(logsf: Function, inverse: Function) -> dict[str, Any]:
-    """The formulas of a distribution whose log survival function is easy to invert."""
-    return {
-        "logsf": logsf,
-        "ppf": lambda q, *shapes: inverse(np.log1p(-q), *shapes),
-        "isf": lambda q, *shapes: inverse(np.log(q), *shapes),
-    }
-
-
-def _by_logcdf(logcdf: Function, inverse: Function) -> dict[str, Any]:
-    return dict(zip(("logcdf", "isf", "ppf"), _by_logsf(logcdf, inverse).values()))
-
-
-def _by_gamma(
-    to: Function, back: Function, shape: Function = lambda a: a, rising: bool = True
-) -> dict[str, Any]:
-    """The formulas of a z for which `to(z, *shapes)` has a gamma distribution."""
-    order = 1 if rising else -1
-    cdf, sf = (sp.gammainc, sp.gammaincc)[::order]
-    ppf, isf = (sp.gammaincinv, sp.gammainccinv)[::order]
-    return {
-        "cdf": lambda z, *s: cdf(shape(*s), to(z, *s)),
-        "sf": lambda z, *s: sf(shape(*s), to(z, *s)),
-        "ppf": lambda q, *s: back(ppf(shape(*s), q), *s),
-        "isf": lambda q, *s: back(isf(shape(*s), q), *s),
-    }
 
 
 def _normal(z: Value) -> Value:
@@ -126,18 +35,6 @@ def _log_normal_mass(a: Value, b: Value) -> Value:
     low, high = np.where(a > 0, -b, a), np.where(a > 0, -a, b)
     top = np.where(high == np.inf, 0, sp.log_ndtr(high))
     return top + np.where(low == -np.inf, 0, np.log(-np.expm1(sp.log_ndtr(low) - top)))
-
-
-def _whole(n: Value) -> Value:
-    return (n >= 0) & (n == np.floor(n))
-
-
-def _log_choose(n: Value, k: Value) -> Value:
-    return sp.gammaln(n + 1) - sp.gammaln(k + 1) - sp.gammaln(n - k + 1)
-
-
-def _finite(c: Value) -> Value:
-    return np.isfinite(c)
 
 
 # On the whole line.
@@ -179,19 +76,19 @@ family(
     stats.gumbel_r,
     whole_line,
     lambda z: -z - np.exp(-z),
-    **_by_logcdf(lambda z: -np.exp(-z), lambda v: -np.log(-v)),
+    **by_logcdf(lambda z: -np.exp(-z), lambda v: -np.log(-v)),
 )
 family(
     stats.gumbel_l,
     whole_line,
     lambda z: z - np.exp(z),
-    **_by_logsf(lambda z: -np.exp(z), lambda v: np.log(-v)),
+    **by_logsf(lambda z: -np.exp(z), lambda v: np.log(-v)),
 )
 family(
     stats.skewnorm,
     whole_line,
     lambda z, a: LOG_2 + _normal(z) + sp.log_ndtr(a * z),
-    _finite,
+    np.isfinite,
     cdf=lambda z, a: sp.ndtr(z) - 2 * sp.owens_t(z, a),
     sf=lambda z, a: sp.ndtr(-z) + 2 * sp.owens_t(z, a),
     logcdf=None,  # in the thin tail, those two have no correct digits to take the log of
@@ -213,69 +110,69 @@ family(
 )
 
 # On the positive half.
-family(stats.expon, POSITIVE, lambda z: -z, **_by_logsf(lambda z: -z, lambda v: -v))
+family(stats.expon, POSITIVE, lambda z: -z, **by_logsf(lambda z: -z, lambda v: -v))
 family(
     stats.gamma,
     POSITIVE,
     lambda z, a: sp.xlogy(a - 1, z) - z - sp.gammaln(a),
-    **_by_gamma(lambda z, a: z, lambda g, a: g),
+    **by_gamma(lambda z, a: z, lambda g, a: g),
 )
 FAMILIES[type(stats.erlang)] = FAMILIES[type(stats.gamma)]
 family(
     stats.chi2,
     POSITIVE,
     lambda z, df: sp.xlogy(df / 2 - 1, z) - z / 2 - sp.gammaln(df / 2) - LOG_2 * df / 2,
-    **_by_gamma(lambda z, df: z / 2, lambda g, df: 2 * g, lambda df: df / 2),
+    **by_gamma(lambda z, df: z / 2, lambda g, df: 2 * g, lambda df: df / 2),
 )
 family(
     stats.invgamma,
     POSITIVE,
     lambda z, a: -(a + 1) * np.log(z) - 1 / z - sp.gammaln(a),
     open=True,
-    **_by_gamma(lambda z, a: 1 / z, lambda g, a: 1 / g, rising=False),
+    **by_gamma(lambda z, a: 1 / z, lambda g, a: 1 / g, rising=False),
 )
 family(
     stats.nakagami,
     POSITIVE,
     lambda z, nu: LOG_2 + sp.xlogy(nu, nu) - sp.gammaln(nu) + sp.xlogy(2 * nu - 1, z) - nu * z**2,
-    **_by_gamma(lambda z, nu: nu * z**2, lambda g, nu: np.sqrt(g / nu)),
+    **by_gamma(lambda z, nu: nu * z**2, lambda g, nu: np.sqrt(g / nu)),
 )
 family(
     stats.maxwell,
     POSITIVE,
     lambda z: LOG_2 + 2 * np.log(z) + _normal(z),
-    **_by_gamma(lambda z: z**2 / 2, lambda g: np.sqrt(2 * g), lambda: 1.5),
+    **by_gamma(lambda z: z**2 / 2, lambda g: np.sqrt(2 * g), lambda: 1.5),
 )
 family(
     stats.weibull_min,
     POSITIVE,
     lambda z, c: np.log(c) + sp.xlogy(c - 1, z) - z**c,
-    **_by_logsf(lambda z, c: -(z**c), lambda v, c: (-v) ** (1 / c)),
+    **by_logsf(lambda z, c: -(z**c), lambda v, c: (-v) ** (1 / c)),
 )
 family(
     stats.invweibull,
     POSITIVE,
     lambda z, c: np.log(c) - (c + 1) * np.log(z) - z**-c,
     open=True,
-    **_by_logcdf(lambda z, c: -(z**-c), lambda v, c: (-v) ** (-1 / c)),
+    **by_logcdf(lambda z, c: -(z**-c), lambda v, c: (-v) ** (-1 / c)),
 )
 family(
     stats.rayleigh,
     POSITIVE,
     lambda z: np.log(z) - z**2 / 2,
-    **_by_logsf(lambda z: -(z**2) / 2, lambda v: np.sqrt(-2 * v)),
+    **by_logsf(lambda z: -(z**2) / 2, lambda v: np.sqrt(-2 * v)),
 )
 family(
     stats.gompertz,
     POSITIVE,
     lambda z, c: np.log(c) + z - c * np.expm1(z),
-    **_by_logsf(lambda z, c: -c * np.expm1(z), lambda v, c: np.log1p(-v / c)),
+    **by_logsf(lambda z, c: -c * np.expm1(z), lambda v, c: np.log1p(-v / c)),
 )
 family(
     stats.lomax,
     POSITIVE,
     lambda z, c: np.log(c) - (c + 1) * np.log1p(z),
-    **_by_logsf(lambda z, c: -c * np.log1p(z), lambda v, c: np.expm1(-v / c)),
+    **by_logsf(lambda z, c: -c * np.log1p(z), lambda v, c: np.expm1(-v / c)),
 )
 family(
     stats.lognorm,
@@ -367,7 +264,7 @@ family(
     stats.pareto,
     (1, None),
     lambda z, b: np.log(b) - (b + 1) * np.log(z),
-    **_by_logsf(lambda z, b: -b * np.log(z), lambda v, b: np.exp(-v / b)),
+    **by_logsf(lambda z, b: -b * np.log(z), lambda v, b: np.exp(-v / b)),
 )
 family(
     stats.truncnorm,
@@ -381,63 +278,16 @@ family(
     stats.genpareto,
     lambda c: (0, np.where(c < 0, -1 / c, np.inf)),
     lambda z, c: -np.where((c == -1) & (z == 1), 0, (1 + c) * _log1p_over(c, z)),
-    _finite,
-    **_by_logsf(lambda z, c: -_log1p_over(c, z), lambda v, c: -v * sp.exprel(-c * v)),
+    np.isfinite,
+    **by_logsf(lambda z, c: -_log1p_over(c, z), lambda v, c: -v * sp.exprel(-c * v)),
 )
 family(
     stats.genextreme,
     lambda c: (np.where(c < 0, 1 / c, -np.inf), np.where(c > 0, 1 / c, np.inf)),
     lambda z, c: (c - 1) * _log1p_over(-c, z) - np.exp(-_log1p_over(-c, z)),
-    _finite,
+    np.isfinite,
     open=True,
-    **_by_logcdf(
+    **by_logcdf(
         lambda z, c: -np.exp(-_log1p_over(-c, z)), lambda v, c: -np.log(-v) * sp.exprel(c * np.log(-v))
     ),
-)
-
-# Counts.
-family(
-    stats.poisson,
-    POSITIVE,
-    lambda k, mu: sp.xlogy(k, mu) - mu - sp.gammaln(k + 1),
-    lambda mu: mu >= 0,
-    cdf=sp.pdtr,
-    sf=sp.pdtrc,
-)
-family(
-    stats.bernoulli,
-    UNIT,
-    lambda k, p: np.where(k == 1, np.log(p), np.log1p(-p) + k),
-    lambda p: (p >= 0) & (p <= 1),
-    cdf=lambda k, p: 1 - p + k,  # k is 0 here, or NaN
-    sf=lambda k, p: p + k,
-)
-family(
-    stats.binom,
-    lambda n, p: (0, n),
-    lambda k, n, p: _log_choose(n, k) + sp.xlogy(k, p) + sp.xlog1py(n - k, -p),
-    lambda n, p: _whole(n) & (p >= 0) & (p <= 1),
-    cdf=lambda k, n, p: sp.betaincc(k + 1, n - k, p),
-    sf=lambda k, n, p: sp.betainc(k + 1, n - k, p),
-)
-family(
-    stats.nbinom,
-    POSITIVE,
-    lambda k, n, p: _log_choose(n + k - 1, k) + n * np.log(p) + sp.xlog1py(k, -p),
-    lambda n, p: (n > 0) & (p > 0) & (p <= 1),
-    cdf=lambda k, n, p: sp.betainc(n, k + 1, p),
-    sf=lambda k, n, p: sp.betaincc(n, k + 1, p),
-)
-family(
-    stats.geom,
-    (1, None),
-    lambda k, p: sp.xlog1py(k - 1, -p) + np.log(p),
-    lambda p: (p > 0) & (p <= 1),
-    logsf=lambda k, p: k * np.log1p(-p),
-)
-family(
-    stats.betabinom,
-    lambda n, a, b: (0, n),
-    lambda k, n, a, b: _log_choose(n, k) + sp.betaln(k + a, n - k + b) - sp.betaln(a, b),
-    lambda n, a, b: _whole(n) & (a > 0) & (b > 0),
 )
