@@ -121,8 +121,12 @@ def matmul(a: Term, b: Term, shape: Shape) -> Term:
     return _linear(a, lambda u: _linear(b, lambda v: build(u, v)))
 
 
+def _keeps_all(key: Key, before: Shape, after: Shape) -> bool:
+    return all(k in (None, WHOLE, 0) for k in key) and _long(before) == _long(after)
+
+
 def index(term: Term, key: Key, arrays: Sequence[Term], shape: Shape) -> Term:
-    if all(k is None or k == WHOLE for k in key):
+    if _keeps_all(key, term.shape, shape):
         return reshape(term, shape)
 
     def build(u: Term) -> Term:
@@ -139,7 +143,7 @@ def index(term: Term, key: Key, arrays: Sequence[Term], shape: Shape) -> Term:
 
 def scatter(values: Term, key: Key, arrays: Sequence[Term], shape: Shape) -> Term:
     """Zeros, with `values` added at `key`."""
-    if all(k is None or k == WHOLE for k in key):
+    if _keeps_all(key, values.shape, shape):
         return reshape(values, shape)
     return _linear(values, lambda u: make("scatter", [u, *arrays], key, shape))
 

@@ -25,13 +25,19 @@ class Comparison(NamedTuple):
         return Comparison(self.right[:, columns], self.other[:, columns], self.slack[:, columns], names)
 
 
-def likely_cause(found: Comparison, blocks: Sequence[tuple[str, Any, Any]], counts: dict[int, str]) -> str:
-    """`blocks` gives each parameter's name, shape and columns; `counts`, what the data's lengths are."""
+def likely_cause(
+    found: Comparison, blocks: Sequence[tuple[str, Any, Any]], counts: dict[int, str], integer: bool
+) -> str:
+    """`blocks` gives each parameter's name, shape and columns; `counts`, what the data's lengths are.
+
+    `integer` says that the wrong gradient came in an array of integers.
+    """
     if not np.isfinite(found.other).all():
         return "it holds NaN or infinity. Look for a division by zero, a log of zero or an overflow."
-    if (found.other % 1 == 0).all() and (found.right % 1 != 0).any() and _is_cut(found, counts):
+    whole = (found.other % 1 == 0).all() and (integer or (len(found.other) > 1 and found.other.any()))
+    if whole and (found.right % 1 != 0).any() and _is_cut(found, counts):
         return (
-            "truncation by an integer array. Every entry is a whole number: an array such as np.array([0, 0]) "
+            "truncation by an integer array. Every entry is whole: an array such as np.array([0, 0]) "
             "or np.zeros_like(theta), with theta all integers, cuts off whatever is stored in it. Use floats."
         )
     if not found.other.any():
@@ -43,18 +49,15 @@ def likely_cause(found: Comparison, blocks: Sequence[tuple[str, Any, Any]], coun
             order = np.arange(len(columns)).reshape(shape[::-1]).T.ravel()
             if not turned._replace(other=turned.other[:, order]).wrong.any():
                 return f"the gradient of {name} is transposed."
-    if found.right[:, wrong].size == found.right.size or np.count_nonzero(found.right.any(axis=0)) == len(
-        wrong
-    ):
-        if factor := _factor(found, counts):
-            return factor + "."
+    if factor := _factor(found, counts):
+        return factor + "."
     part = found.only(wrong)
     if len(wrong) == 2 and not part._replace(other=part.other[:, ::-1]).wrong.any():
         return f"the components {part.names[0]} and {part.names[1]} are swapped."
     factor = _factor(part, counts)
     how = f": {factor}" if factor else _offset(part)
     if len(wrong) == len(found.names):
-        return f"the formula itself is wrong{how or ', by more than a sign or a factor. Look for a missing term'}."
+        return f"the formula itself is wrong{how or '. Look for a term that is missing or extra'}."
     if len(wrong) == 1:
         return f"one wrong component, {part.names[0]}{how}. The others are right."
     inside = [name for name, _, columns in blocks if not set(columns).isdisjoint(wrong)]

@@ -24,6 +24,7 @@ RESERVED = {
     "np",
     "scipy",
     "special",
+    "linalg",
     "math",
     "sum",
     "range",
@@ -40,6 +41,7 @@ class Graph:
     """The recorded gradient, made as general as J allows. `letters` gives the axes of each free length."""
 
     def __init__(self, story: Story, problem: Problem | None) -> None:
+        self.problem: Problem | None
         self.problem, self.story = (None, story) if problem is None else loosen(problem, story)
         self.recording = record(self.story, problem and problem.function)
         self.letters: dict[Term, list[Axis]] = {}
@@ -141,7 +143,7 @@ class Layout:
         uses.update(derivation.gradients)
         rounds = Counter(term.name for term in derivation.rounds if term in derivation.constants)
         sizes: dict[Term, int] = {}
-        looped = set()
+        looped = set[Term]()
         for term in derivation.order:
             parts, sizes[term] = derivation.parts(term), 1
             if term in derivation.rounds or (not term.name and looped.intersection(parts)):

@@ -6,6 +6,7 @@ where neither curvature nor rounding has spoilt them, and how well they agree is
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,11 +24,11 @@ class Slope(NamedTuple):
 def slope(along: Callable[[float], float], reach: float, epsilon: float) -> Slope:
     """d along / dt at 0. `reach` is a typical t, and `epsilon` the precision of the arithmetic."""
     centre, again = along(0.0), along(0.0)
-    jitter = np.ptp([centre, again, along(0.0), along(0.0)]) if centre != again else 0.0
+    jitter = float(np.ptp([centre, again, along(0.0), along(0.0)])) if centre != again else 0.0
     rows: list[Any] = []  # for each step: its size, the slope to the left, and to the right
     best, width = Slope(np.nan, np.inf), 0
     for k in range(RUNGS):
-        h = 2.0 ** np.round(np.log2(reach * LARGEST)) / RATIO**k  # a power of two adds exactly
+        h = 2.0 ** round(math.log2(reach * LARGEST)) / RATIO**k  # a power of two adds exactly
         rows.append(np.array([h, (centre - along(-h)) / h, (along(h) - centre) / h]))
         if k < 2:
             continue
@@ -44,7 +45,7 @@ def slope(along: Callable[[float], float], reach: float, epsilon: float) -> Slop
 
 
 def _sides(rows: list[Any], error: float) -> tuple[float, float] | None:
-    """Curvature parts the one-sided slopes by less and less as the step shrinks. A kink parts them for good."""
+    """Curvature parts the one-sided slopes less and less as the step shrinks. A kink parts them for good."""
     coarse, fine = ((RATIO * b[1:] - a[1:]) / (RATIO - 1) for a, b in zip(rows, rows[1:]))
     gap = fine[1] - fine[0]
     steady = abs(coarse[1] - coarse[0] - gap) < 0.1 * abs(gap)

@@ -66,7 +66,7 @@ def _cut(lines: list[str], note: str) -> list[str]:
 
 def as_text(derivation: Derivation, labelled: bool = False) -> str:
     """A lone result stands by itself, unless it is `labelled`."""
-    layout, cost = Layout(derivation, Notation()), derivation.story.cost.label
+    layout, cost = Layout(derivation, Notation()), derivation.story.cost.name or "cost"
     results, (conditions, more) = _results(layout), _conditions(layout)
     lines = [
         f"∂{cost}/∂{name}{f'[{index}]' if index else ''} = {text}" if labelled or results[1:] else text
@@ -90,7 +90,7 @@ def as_text(derivation: Derivation, labelled: bool = False) -> str:
 
 
 def as_latex(derivation: Derivation) -> str:
-    layout, cost = Layout(derivation, Latex()), letter(derivation.story.cost.label)
+    layout, cost = Layout(derivation, Latex()), letter(derivation.story.cost.name or "cost")
     results, (conditions, more) = _results(layout), _conditions(layout)
     rows = []
     for name, index, text in results:

@@ -78,10 +78,19 @@ def generalise(samples: Sequence[tuple[Sizes, Recording]]) -> dict[Node, Outline
     for node, (shape, settings, _) in outlines.items():
         if any(isinstance(n, Length) and n <= 1 for n in shape):  # it would be taken for broadcasting
             raise Mismatch
-        if node.op is SCATTER and isinstance(shape[0], Length):
-            if all(type(key[0]) is int for key in settings["keys"]):  # θ[0], θ[1]: more would go unused
-                raise Mismatch
+        if (
+            node.op is SCATTER
+            and shape
+            and type(shape[0]) is Length
+            and _lists_all(settings["keys"], shape[0])
+        ):
+            raise Mismatch  # J reads θ[0] and θ[1]: a longer θ works, but is not what is meant
     return outlines
+
+
+def _lists_all(keys: Sequence[Any], length: int) -> bool:
+    spans = [(k, k + 1, 1) if type(k) is int else k for k, *_ in keys if type(k) in (int, Span)]
+    return len({i for span in spans if Length not in map(type, span) for i in range(*span)}) == length
 
 
 def _wiring(recording: Recording) -> Iterator[Any]:

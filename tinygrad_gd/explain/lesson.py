@@ -5,16 +5,13 @@ from __future__ import annotations
 import functools
 import os
 from pathlib import Path
-from typing import Any
 
 from ..core.errors import InputError
-from ..viz.entries import Entry, Step
 from ..viz.story import Story, without_collections
-from ..viz.summaries import summary
 from . import steps
 from .derivation import Derivation, Graph
 from .formula import as_latex, as_text
-from .latex import escaped, letter
+from .notebook import as_display
 from .page import as_page
 from .problem import Problem
 from .source import as_source
@@ -77,29 +74,4 @@ class Lesson:
     __repr__ = __str__
 
     def _repr_latex_(self) -> str:
-        story = self._story
-        forward = [_equation(card) for card in steps.forward(story)]
-        backward = [
-            steps.as_latex(story, card.item) if isinstance(card.item, Step) else _equation(card)
-            for card in steps.backward(story)
-        ]
-        blocks = {
-            "Forward pass": _aligned(forward),
-            "Backward pass": _aligned(backward),
-            "Formula": self.latex,
-        }
-        parts = (rf"\textbf{{{title}}} \\[4pt] {block}" for title, block in blocks.items())
-        return "$$\\begin{array}{l}\n" + " \\\\[8pt]\n".join(parts) + "\n\\end{array}$$"
-
-
-def _equation(card: steps.Card) -> str:
-    if not isinstance(card.item, Entry):
-        return rf"&\mathrm{{{escaped(card.title.strip('… '))}}}"
-    formula = f"{letter(card.rows[0].formula)} = " if card.rows[0].formula else ""
-    shape = rf"\quad \text{{shape {card.item.shape}}}" if card.item.shape else ""
-    line = rf" && \text{{line {card.line.number}}}" if card.line else ""
-    return f"{letter(card.title)} &= {formula}{summary(card.item.value)}{shape}{line}".replace("…", r"\dots ")
-
-
-def _aligned(rows: list[Any]) -> str:
-    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+        return as_display(self._story, self.latex)

@@ -16,7 +16,7 @@ from ..core.op import Op
 from ..ops.indexing import ARRAY, Key
 from ..ops.opaque import OPAQUE, _fill
 from ..ops.reductions import Reduction
-from .algebra import factors, product, scale
+from .algebra import factors, plain_sum, product, scale, summands
 from .arrays import WHOLE, count
 from .repeats import Run, mark, pattern, range_text, runs, unmarked
 from .terms import Length, Number, Term, below, op_of
@@ -172,9 +172,16 @@ class Notation:
                 signed.append((sign < 0, self._fraction(size, [inner], []).text))
         return self._joined(self._in_series(signed) if parts[8:] else signed)
 
+    def _is_spelled_out(self, term: Term) -> bool:
+        return not term.name and term not in self.abbreviated
+
+    def _negated(self, part: Term) -> Term:
+        coefficient, powers = factors(part) if self._is_spelled_out(part) else (1, {part: 1})
+        return product(-coefficient, powers)
+
     def _signed(self, part: Term) -> tuple[bool, str]:
-        negative = factors(part)[0].real < 0 and not part.name and part not in self.abbreviated
-        return negative, self.of(product(-factors(part)[0], factors(part)[1]) if negative else part, PRODUCT)
+        negative = factors(part)[0].real < 0 and self._is_spelled_out(part)
+        return negative, self.of(self._negated(part) if negative else part, PRODUCT)
 
     def _joined(self, signed: list[tuple[bool, str]]) -> Text:
         first = next((k for k, (negative, _) in enumerate(signed) if not negative), 0)
@@ -200,7 +207,7 @@ class Notation:
                 return self.choice(base.args[0], self.of(rest), "0")
         means: dict[Term, Text] = {}
         for base in bases:  # a sum over its count is a mean
-            if base.head == "sum" and not base.name and base not in self.abbreviated:
+            if base.head == "sum" and self._is_spelled_out(base):
                 p, (n, letters) = powers[base], factors(count(base.args[0].shape, base.data[0]))
                 divides = n == 1 or (isinstance(coefficient, Fraction) and coefficient.denominator % n == 0)
                 if p == 1 and divides and (letters or n > 2) and all(powers.get(k, 0) < 0 for k in letters):
@@ -216,9 +223,10 @@ class Notation:
         return Text("-" + self.at(text, PRODUCT), PRODUCT) if coefficient.real < 0 else text
 
     def _fraction(self, coefficient: Number, above: list[Text], under: list[Text]) -> Text:
-        if isinstance(coefficient, Fraction) and (q := coefficient.denominator) > 1:
-            if 10**6 % q or (coefficient.numerator == 1 and q % 10) or (q <= 8 and under):
-                coefficient, under = coefficient * q, [self.literal(Fraction(q)), *under]
+        if (isinstance(coefficient, Fraction) and (q := coefficient.denominator) > 1) and (
+            10**6 % q or (coefficient.numerator == 1 and q != 10) or (q <= 8 and under)
+        ):
+            coefficient, under = coefficient * q, [self.literal(Fraction(q)), *under]
         if coefficient == 1 and len(above) == 1 and not under:
             return above[0]
         return self.quotient(coefficient, above, under)
@@ -305,7 +313,8 @@ class Notation:
         return items[0] if len(items) == 1 else self.bracket(", ".join(items))
 
     def helper(self, name: str, function: Any, *args: str) -> Text:
-        self.helpers[name] = function
+        while self.helpers.setdefault(name, function) is not function:  # two of the user's ops share a name
+            name += "_"
         return Text(self.function(name, *args).text.removeprefix(self.np))
 
     def _call(self, term: Term, *args: Term) -> Text:
@@ -325,12 +334,12 @@ class Notation:
         return self.qualified(formula, *texts)
 
     def filled(self, op: Op, formula: str, args: Sequence[Term], settings: dict[str, Any]) -> Text:
-        coefficient, powers = factors(args[0])
-        if "(-{0})" in formula and formula.count("{0}") == 1 and self._signed(args[0])[0]:  # not -(-u)
-            formula, args = formula.replace("(-{0})", "({0})"), [product(-coefficient, powers), *args[1:]]
+        if "(-{0})" in formula and formula.count("{0}") == 1 and self._is_spelled_out(args[0]):  # no -(-u)
+            opposite = plain_sum([self._negated(part) for part in summands(args[0])])
+            formula, args = formula.replace("(-{0})", "({0})"), [opposite, *args[1:]]
         level, tight = _binding(formula)
         needed = SUM if level == LOOSE and re.fullmatch(r"\{0\} [<>=!]+ \{1\}", formula) else ATOM
-        formula = formula if self.code else re.sub(r"\b(np|special)\.", "", formula)
+        formula = formula if self.code else re.sub(r"\b(np|special|linalg)\.", "", formula)
         texts = [self.of(arg, needed if k in tight else LOOSE) for k, arg in enumerate(args)]
         return Text(formula.format(*texts, **settings), level)
 

@@ -22,8 +22,7 @@ function show(wanted) {
     element.classList.add("lit");
     element.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
-  const all = cards.filter((card) => card.dataset.phase === phase).length;
-  byId("position").textContent = all > 1 ? `${phase}, ${reached(phase).length} of ${all}` : phase;
+  byId("position").textContent = phase;
   byId("back").disabled = current === 0;
   byId("next").disabled = current === cards.length - 1;
 }
@@ -37,7 +36,8 @@ document.addEventListener("keydown", (event) => {
   show(wanted);
 });
 
-// A graph that is a little too wide shrinks to fit. One that is much too wide scrolls, to stay readable.
+// A graph that is a little too large shrinks to fit. One that is much too large scrolls, to stay readable.
 const svg = document.querySelector("#graph svg");
-svg.style.cssText = `max-width: 100%; min-width: ${0.75 * svg.width.baseVal.value}px; height: auto`;
+const [width, height] = [svg.width.baseVal.value, svg.height.baseVal.value];
+svg.style.cssText = `max-width: 100%; max-height: 100%; min-width: ${0.66 * width}px; min-height: ${0.66 * height}px`;
 show(Number(location.hash.slice(1)) || 0); // lesson.html#7 opens at the eighth card

@@ -32,7 +32,7 @@ def as_page(story: Story, formula: str) -> str:
     cards.append(f'<section data-phase="Result"><h2>The gradient</h2><pre>{escape(summary)}</pre></section>')
     script = _asset("page.js")
     return Template(_asset("page.html")).substitute(
-        title=escape(f"The gradient of {story.cost.label}"),
+        title=escape(f"The gradient of {story.cost.name}"),
         graph=svg[svg.index("<svg") :],
         source="\n".join(_source(lines)) or "<div>The source is not available.</div>",
         cards="\n".join(cards),
@@ -68,7 +68,7 @@ def _source(lines: dict[Line, str]) -> list[str]:
 
 def _card(phase: str, card: Card, box_of: dict[Entry, Box], lines: dict[Line, str]) -> str:
     ends = [card.item.source, card.item.entry] if isinstance(card.item, Step) else [card.item]
-    ids = [box_of[entry].id for entry in ends if entry in box_of]  # type: ignore[index]
+    ids = [box_of[entry].id for entry in ends if entry in box_of]
     lit = [*ids, *["-".join(ids)] * (len(ids) > 1), *([lines[card.line]] if card.line else [])]
     rows = "".join(
         f"<tr><th>{escape(role.replace('inner', 'value'))}</th>"

@@ -87,9 +87,11 @@ def _identity(term: Term, present: set[Term]) -> Term:
         return subtract(one, power(apply("tanh", term.args[0]), 2))
     if op == "matmul" and [len(arg.shape) for arg in term.args] == [1, 2]:
         return matmul(transpose(term.args[1]), term.args[0], term.shape)
-    if op == "matmul" and not term.shape and (left := term.args[0]).head == "matmul" and not left.name:
-        if left.args[0].head == "transpose":  # (A.T @ u) @ v = u @ A @ v
-            return matmul(matmul(left.args[1], left.args[0].args[0], left.shape), term.args[1], ())
+    # (A.T @ u) @ v = u @ A @ v
+    if (op == "matmul" and not term.shape and (left := term.args[0]).head == "matmul" and not left.name) and (
+        left.args[0].head == "transpose"
+    ):
+        return matmul(matmul(left.args[1], left.args[0].args[0], left.shape), term.args[1], ())
     return term
 
 
@@ -196,9 +198,10 @@ def _two_branches(parts: list[Term]) -> Merge:
                 rest = product(coefficient, {other: p for other, p in powers.items() if other is not base})
                 gated[base.args[0]] = part, rest
     for condition, (part, otherwise) in gated.items():
-        if op_of(condition) == "invert" and (opposite := gated.get(condition.args[0])):
-            if opposite[0] is not part:
-                return apply("where", condition.args[0], opposite[1], otherwise), [opposite[0], part]
+        if (op_of(condition) == "invert" and (opposite := gated.get(condition.args[0]))) and (
+            opposite[0] is not part
+        ):
+            return apply("where", condition.args[0], opposite[1], otherwise), [opposite[0], part]
     return None
 
 
@@ -224,14 +227,15 @@ def _without_minus(term: Term, uses: Counter[Term]) -> Term:
         while chain[-1].head in ("sum", "matmul") and not chain[-1].name:
             chain.append(chain[-1].args[-1])
         own = p == 1 and all(uses[link] == 1 and not link.name for link in chain)
-        if coefficient.real < 0 and own and chain[-1].head == "add":
-            if any(factors(part)[0].real < 0 for part in chain[-1].args):
-                flipped = add(scale(-1, chain[-1]))
-                for link in chain[-2::-1]:
-                    flipped = make(link.head, [*link.args[:-1], flipped], link.data, link.shape)
-                return product(
-                    -coefficient, {flipped if other is base else other: q for other, q in powers.items()}
-                )
+        if (coefficient.real < 0 and own and chain[-1].head == "add") and (
+            any(factors(part)[0].real < 0 for part in chain[-1].args)
+        ):
+            flipped = add(scale(-1, chain[-1]))
+            for link in chain[-2::-1]:
+                flipped = make(link.head, [*link.args[:-1], flipped], link.data, link.shape)
+            return product(
+                -coefficient, {flipped if other is base else other: q for other, q in powers.items()}
+            )
     return term
 
 
@@ -244,8 +248,9 @@ def _recognise(term: Term, by_base: dict[Term, list[Term]]) -> Term:
         for known in by_base.get(base, ())[:WIDEST]:
             coefficient, powers = factors(best)
             own_coefficient, own = factors(known)
-            times = powers.get(base, 0) / own[base]
-            if times and times % 1 == 0 and all(other in powers for other in own):
+            times = min((powers.get(other, 0) / p for other, p in own.items()), key=abs)
+            # All of it must be there: x * y is (x * y * z) / z only where z is not 0.
+            if times and times % 1 == 0 and all(powers.get(b, 0) / (times * p) >= 1 for b, p in own.items()):
                 rest: Factors = {other: p - times * own.get(other, 0) for other, p in powers.items()}
                 rest[known] = rest.get(known, 0) + times
                 found = product(coefficient / own_coefficient ** int(times), rest)
@@ -254,7 +259,7 @@ def _recognise(term: Term, by_base: dict[Term, list[Term]]) -> Term:
     return best
 
 
-def _effort(term: Term) -> float:
+def _effort(term: Term) -> Number:
     coefficient, powers = factors(term)
     return (abs(coefficient) != 1) + sum(
         weight(base) + (abs(p) != 1) + (p % 1 != 0) for base, p in powers.items()

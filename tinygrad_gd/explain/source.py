@@ -42,6 +42,7 @@ _HELPERS = {
 }
 _IMPORTS = {
     r"\bspecial\.": "from scipy import special",
+    r"(?<![\w.])linalg\.": "from scipy import linalg",
     r"\bscipy\.": "import scipy",
 }
 
@@ -69,7 +70,7 @@ def as_source(derivation: Derivation) -> str:
     if "np.where(" in function:  # it works out the branch that it drops, too
         function = f'@np.errstate(all="ignore")\n{function}'
     constants = "\n".join(f"{name} = {literal(value)}" for name, value in layout.constants.items())
-    done: set[str] = set()
+    done: dict[str, Any] = {}
     helpers = [text for name, own in notation.helpers.items() for text in _helper(name, own, done)]
     imports = [line for used, line in _IMPORTS.items() if re.search(used, function)]
     imports = [
@@ -171,22 +172,26 @@ def _fixed(problem: Problem, followed: set[str]) -> Iterator[str]:
             yield f'    raise ValueError("This formula holds only for the default {p.name}.")'
 
 
-def _helper(name: str, own: Any, done: set[str]) -> Iterator[str]:
+def _helper(name: str, own: Any, done: dict[str, Any]) -> Iterator[str]:
     """The definition of a function that NumPy doesn't have, with all that it uses."""
-    if name in done:
-        return
-    done.add(name)
     function = own.compute if isinstance(own, Op) else own
+    if name in done:
+        if inspect.unwrap(done[name]) is not inspect.unwrap(function):
+            raise UnsupportedError(
+                f"The gradient uses two different things called {name}, so it has no .source. Rename one."
+            )
+        return
+    done[name] = function
     if function is None and name in _HELPERS:
         yield textwrap.dedent(_HELPERS[name]).strip()
     elif isinstance(function, ModuleType) and _is_allowed(function.__name__):
         yield f"import {function.__name__}" + (f" as {name}" if name != function.__name__ else "")
     elif is_literal(function) or type(function) is np.ndarray:
         yield f"{name} = {repr(function) if is_literal(function) else literal(function)}"
-    elif found := _public_name(function):
+    elif found := _public_name(function) or _public_name(inspect.unwrap(function)):
         yield "from {} import {} as {}".format(*found, name)
     else:
-        yield from _copy_of(name, function, done)
+        yield from _copy_of(name, inspect.unwrap(function), done)
 
 
 def _is_allowed(module: str) -> bool:
@@ -201,7 +206,7 @@ def _public_name(function: Any) -> tuple[str, str] | None:
     return None
 
 
-def _copy_of(name: str, function: Any, done: set[str]) -> Iterator[str]:
+def _copy_of(name: str, function: Any, done: dict[str, Any]) -> Iterator[str]:
     tree = _definition_of(function) if isinstance(function, FunctionType) else None
     if tree is None:
         raise UnsupportedError(

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..capture.calls import placeholder
 from ..core.errors import Line
-from ..core.graph import Node, Value, evaluate, walk
+from ..core.graph import Node, Value, walk
 from ..core.op import CONSTANT, Elementwise, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace
 from ..viz.entries import Entry, Step
 from ..viz.folding import Fold, fold
 from ..viz.story import Story
-from ..viz.summaries import summary
-from .latex import Latex
+from ..viz.summaries import shorten, summary
+from .algebra import broadcast, truth
 from .lengths import outline
-from .notation import ATOM, Notation, Text
+from .notation import ATOM, LOOSE, Notation, Text
 from .polish import polish
-from .terms import Term, below, number, symbol
+from .terms import Term, number, symbol
 from .translation import operation
 
 LONGEST_RULE = 25  # words; a longer rule would hide the step rather than explain it
@@ -94,7 +94,7 @@ def _chain_rule(story: Story, step: Step) -> Card:
 
 
 def _rows(story: Story, step: Step) -> Iterator[Row]:
-    entry, source, written = step.entry, step.source, rule(step, Notation())
+    entry, source, written = step.entry, step.source, rule(step, Notation(), _spelling)
     if entry.name:
         yield Row("forward", f"{entry.label} = {entry.formula}", "")
     yield Row("upstream", partial(story.cost, entry), shown(step.upstream))
@@ -105,8 +105,8 @@ def _rows(story: Story, step: Step) -> Iterator[Row]:
         yield Row("× local", partial(entry, source) + ("" if same else f" = {written}"), shown(step.local))
         yield Row("= contribution", arithmetic(step), shown(step.product))
     if step.summed:
-        axes = ", ".join(map(str, step.summed))
-        reason = f"{source.label} was broadcast, so sum over {'axes' if step.summed[1:] else 'axis'} {axes}"
+        axis = step.summed if step.summed[1:] else step.summed[0]
+        reason = f"{source.label} was broadcast: sum(contribution, axis={axis})"
         yield Row("summed", reason, shown(step.contribution))
     count = len(source.arrivals)
     if step.arrival == count:
@@ -136,43 +136,49 @@ def _signed(text: str) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
-def rule(step: Step, notation: Notation) -> str:
-    """The op's own rule, run on names: its local derivative, or else what it does with `upstream`."""
+def rule(step: Step, notation: Notation, spelling: Callable[[Entry | None], Text]) -> str:
+    """The op's own rule, run on names: its local derivative, or else what it does with the upstream gradient.
+
+    `spelling` says how an entry is written; given None, how the upstream gradient is.
+    """
     node, names = step.entry.node, dict[Node, Term]()
     if len(node.inputs) > 8:
         return ""
     with Trace() as root, np.errstate(all="ignore"):
 
-        def named(value: Value, label: str) -> Value:
-            leaf = placeholder(value, root)
-            names[leaf] = symbol(label, leaf.shape)
+        def named(entry: Entry | None) -> Value:
+            leaf = placeholder(step.upstream if entry is None else entry.value, root)
+            names[leaf] = symbol("input", leaf.shape)
+            notation.written[names[leaf]] = spelling(entry)
             return wrap(leaf)
 
-        operands = {
-            e: wrap(e.node) if _is_number(e) else named(evaluate(e.node), e.label) for e in step.entry.inputs
-        }
-        inputs, out = [operands[e] for e in step.entry.inputs], named(evaluate(node), step.entry.label)
+        operands = {e: wrap(e.node) if is_number(e) else named(e) for e in step.entry.inputs}
+        inputs, out = [operands[e] for e in step.entry.inputs], named(step.entry)
         if isinstance(node.op, Elementwise):
             result = node.op.local(step.position, node, out, inputs)
         else:
-            flow = node.op.pull(step.position, node, named(step.upstream, "upstream"), None, out, inputs)
+            flow = node.op.pull(step.position, node, named(None), None, out, inputs)
             result = (flow if type(flow) is tuple else flow.join([flow], step.source.node, ()))[0]
     for part in walk([as_node(result)]):
         shape, settings, content = outline(part)
-        if part not in names and content is not None:
-            names[part] = symbol("…", shape) if shape or content[1] != content[1] else number(content[1])
-        elif part not in names:
+        if part in names:
+            continue
+        if content is None:
             names[part] = operation(part, [names[source] for source in part.inputs], shape, settings)
+        elif content[0] == "full":
+            names[part] = broadcast((truth if part.dtype == bool else number)(content[1]), shape)
+        else:
+            return ""  # an array that has no name
     (term,) = polish([names[part]], [])
-    for own in below([term]):
-        if own.name:
-            text = notation.name(own.name)
-            bare = grouped(own.name) == own.name or own is term
-            notation.written[own] = Text(text if bare else notation.bracket(text), ATOM)
     return notation.inline(term) if term.size <= LONGEST_RULE else ""
 
 
-def _is_number(entry: Entry) -> bool:
+def _spelling(entry: Entry | None) -> Text:
+    label = "upstream" if entry is None else entry.label
+    return Text(label, ATOM if grouped(label) == label and not label.startswith("-") else LOOSE)
+
+
+def is_number(entry: Entry) -> bool:
     return entry.node.op is CONSTANT and not entry.shape and not entry.name
 
 
@@ -185,7 +191,7 @@ def as_text(story: Story, formula: str) -> str:
         if line is None or line == place:
             return []
         place = line
-        return [f"  line {line.number}: {line.text}".removesuffix(": ")]
+        return [f"  line {line.number}: {shorten(line.text, 100)}".removesuffix(": ")]
 
     for card in forward(story):
         lines += at(card.line)
@@ -205,30 +211,3 @@ def results(story: Story) -> list[str]:
     lines = [f"{partial(story.cost, entry)} = {shown(entry.grad)}" for entry in story.parameters]
     note = "The cost and these come from an equal formula that is more accurate than the one typed."
     return lines + [note] * story.stabilised
-
-
-def as_latex(story: Story, step: Step) -> str:
-    """One use of the chain rule, as an equation with its numbers."""
-    notation = Latex()
-
-    def derivative(of: Entry, by: Entry) -> str:
-        above, under = (notation.name(grouped(entry.label)) for entry in (of, by))
-        return rf"\frac{{\partial {above}}}{{\partial {under}}}"
-
-    def value(x: Value) -> str:
-        return summary(x).replace("…", r"\dots")
-
-    upstream, written = derivative(story.cost, step.entry), rule(step, notation)
-    if step.local is None:
-        text = written.replace(notation.name("upstream"), upstream) or rf"{upstream} \text{{ passed back}}"
-    else:
-        text = rf"{upstream} \times {derivative(step.entry, step.source)} = {value(step.upstream)} \times "
-        local = value(step.local)
-        text += rf"\underbrace{{{local}}}_{{{written}}}" if written not in ("", local) else _signed(local)
-    text += f" = {value(step.product)}"
-    if step.summed:
-        text += rf" \xrightarrow{{\text{{sum}}}} {value(step.contribution)}"
-    if len(step.source.arrivals) == 1:
-        return rf"{derivative(story.cost, step.source)} &: {text}"
-    total = "in all" if step.arrival == len(step.source.arrivals) else "so far"
-    return rf"{derivative(story.cost, step.source)} &: {text}, \quad {value(step.total)} \text{{ {total}}}"

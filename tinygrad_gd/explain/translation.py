@@ -69,7 +69,8 @@ def operation(node: Node, args: list[Term], shape: Shape, settings: dict[str, An
     name = node.op.name
     if node.dtype.kind in "fc" or (node.dtype == np.int64 and name not in ("astype", "power", "reciprocal")):
         if name == "matmul":
-            return arrays.matmul(*map(_as_number, args, node.inputs), shape)  # type: ignore[call-arg]
+            a, b = map(_as_number, args, node.inputs)
+            return arrays.matmul(a, b, shape)
         if name in _ARITHMETIC and not (name == "astype" and node.inputs[0].dtype.kind == "c"):
             return broadcast(_ARITHMETIC[name](*map(_as_number, args, node.inputs), **settings), shape)
     if name in ("variable", "stop_gradient", "broadcast_to"):
@@ -92,9 +93,11 @@ def operation(node: Node, args: list[Term], shape: Shape, settings: dict[str, An
         return apply("greater", counted, number(0))
     if node.dtype == bool and name in ("bitwise_and", "bitwise_or"):
         for a, b in (args, args[::-1]):
+            if op_of(core(a)) == "invert" and core(a).args[0] is core(b):
+                return broadcast(truth(name == "bitwise_or"), shape)
             if core(a).head == "truth":
                 return broadcast(core(b if core(a).data == (name == "bitwise_and") else a), shape)
-    if node.op is MASKED:
+    if node.op is MASKED or name == "only":
         return apply("where", args[1], args[0], number(0))
     return call(node.op, args, shape, **settings)
 
@@ -258,9 +261,10 @@ class Translation:
         name, value = self.recording.names.get(node, ""), evaluate(node)
         if content[0] == "full" and not (name.isidentifier() and shape and not any(map(_is_length, shape))):
             return broadcast(self._scalar(content[1], name if not shape else ""), shape)
-        if content[0] in ("arange", "eye") and node.dtype != bool:
-            if not name.isidentifier() or any(map(_is_length, shape)):
-                return make(content[0], (), None, shape)
+        if (content[0] in ("arange", "eye") and node.dtype != bool) and (
+            not name.isidentifier() or any(map(_is_length, shape))
+        ):
+            return make(content[0], (), None, shape)
         if name.endswith(".T") and len(shape) == 2:
             return arrays.transpose(self._symbol(name.removesuffix(".T"), value.T))
         return self._symbol(name or "c", value)

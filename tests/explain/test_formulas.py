@@ -1,0 +1,350 @@
+"""Formulas are short, and their source gives gd.grad's numbers away from where they were derived."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from support import shared_module
+
+import tinygrad_gd as gd
+from tinygrad_gd.capture.nests import flatten
+from tinygrad_gd.explain.source import as_source
+
+
+def compiled(source):
+    assert "tinygrad" not in source
+    namespace = {}
+    exec(source, namespace)
+    return namespace["gradient"]
+
+
+def assert_same(found, expected):
+    (found, structure), (expected, wanted) = flatten(found), flatten(expected)
+    assert structure == wanted
+    for a, b in zip(found, expected):
+        assert np.shape(a) == np.shape(b)
+        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-11 * np.abs(b).max())
+
+
+def line(theta, x, y):
+    residual = theta[0] + theta[1] * x - y
+    return np.mean(residual**2) / 2
+
+
+def line_by_count(theta, x, y):
+    m = len(y)
+    residual = theta[0] + theta[1] * x - y
+    return 1 / (2 * m) * np.sum(residual**2)
+
+
+def line_by_loop(theta, x, y):
+    J = 0
+    for i in range(len(x)):
+        residual = theta[0] + theta[1] * x[i] - y[i]
+        J += residual**2
+    return J / (2 * len(x))
+
+
+def ridge(w, X, y, lam):
+    residual = X @ w - y
+    return 0.5 * np.sum(residual**2) + 0.5 * lam * np.sum(w**2)
+
+
+def quadratic(x, A, b):
+    return 0.5 * x @ A @ x - b @ x
+
+
+def logistic(w, X, labels):
+    p = 1 / (1 + np.exp(-X @ w))
+    return -np.mean(labels * np.log(p) + (1 - labels) * np.log(1 - p))
+
+
+def poisson(w, X, labels):
+    mu = np.exp(X @ w)
+    return np.sum(mu - labels * np.log(mu))
+
+
+def softmax(W, X, labels):
+    scores = X @ W
+    e = np.exp(scores - scores.max(axis=1, keepdims=True))
+    p = e / e.sum(axis=1, keepdims=True)
+    return -np.mean(np.log(p[np.arange(len(labels)), labels]))
+
+
+def network(layers, X, y):
+    W, b, v = layers
+    hidden = np.tanh(X @ W + b)
+    error = hidden @ v - y
+    return np.sum(error**2) / 2
+
+
+def rectified(p, X, y):
+    z = X @ p["W"]
+    h = np.maximum(0, z)
+    error = h @ p["v"] - y
+    return np.sum(error**2) / 2
+
+
+def huber(w, X, y, delta=1):
+    r = X @ w - y
+    return np.sum(np.where(np.abs(r) <= delta, 0.5 * r**2, delta * (np.abs(r) - 0.5 * delta)))
+
+
+def lasso(w, X, y, lam):
+    r = X @ w - y
+    return r @ r / 2 + lam * np.abs(w).sum()
+
+
+def decay(theta, x, y):
+    a, k = theta
+    curve = np.exp(-k * x)
+    r = a * curve - y
+    return np.sum(r**2) / 2
+
+
+def rayleigh(x, A):
+    R = (x @ A @ x) / (x @ x)
+    return R
+
+
+def distance(w, X, y):
+    r = X @ w - y
+    d = np.linalg.norm(r)
+    return d
+
+
+def rows(w, X, y):
+    return sum((X[i] @ w - y[i]) ** 2 for i in range(len(y))) / len(y)
+
+
+def rosenbrock(x):
+    return sum(100 * (x[i + 1] - x[i] ** 2) ** 2 + (1 - x[i]) ** 2 for i in range(len(x) - 1))
+
+
+def gamma_shape(a, x):
+    return np.sum(special.gammaln(a) - a * x)
+
+
+def arguments(cost, m, n, seed):
+    draw = np.random.default_rng(seed).normal
+    known = {
+        "theta": draw(size=2),
+        "w": draw(size=n),
+        "W": draw(size=(n, 4)),
+        "X": draw(size=(m, n)),
+        "x": draw(size=n if "A" in cost.__code__.co_varnames else m),
+        "y": draw(size=m),
+        "A": draw(size=(n, n)),
+        "b": draw(size=n),
+        "labels": (draw(size=m) > 0) * 1,
+        "lam": abs(draw()),
+        "a": 1 + abs(draw()),
+        "delta": 1 if seed == 0 else 0.7,
+        "layers": [draw(size=(n, 5)), draw(size=5), draw(size=5)],
+        "p": {"W": draw(size=(n, 5)), "v": draw(size=5)},
+    }
+    return [known[name] for name in cost.__code__.co_varnames[: cost.__code__.co_argcount]]
+
+
+BY_HAND = {
+    line: ["mean(residual)", "mean(residual * x)"],
+    line_by_count: ["mean(residual)", "mean(residual * x)"],
+    line_by_loop: ["mean(residual)", "mean(residual * x)"],
+    ridge: ["X.T @ residual + lam * w"],
+    quadratic: ["(A @ x + A.T @ x) / 2 - b"],
+    logistic: ["X.T @ (p - labels) / m"],
+    poisson: ["X.T @ (mu - labels)"],
+    softmax: ["X.T @ (p - scatter(1, (arange(m), labels), (m, d))) / m"],
+    network: ["X.T @ u1", "sum(u1, axis=0)", "hidden.T @ error"],
+    rectified: ["X.T @ (error[:, None] * heaviside(z, 0.5) * p['v'])", "h.T @ error"],
+    huber: ["X.T @ where(abs(r) <= delta, r, delta * sign(r))"],
+    lasso: ["X.T @ r + lam * sign(w)"],
+    decay: ["sum(r * curve)", "-a * sum(r * curve * x)"],
+    rayleigh: ["(A @ x + A.T @ x - 2*R * x) / (x @ x)"],
+    distance: ["X.T @ r / d"],
+    rows: ["2*(X.T @ (X @ w - y)) / m"],
+    gamma_shape: ["m * psi(a) - sum(x)"],
+}
+
+
+def results(lesson):
+    return [re.sub("^∂.*? = ", "", text) for text in lesson.formula.split("\nwhere")[0].splitlines()]
+
+
+def test_the_parabola():
+    lesson = gd.explain(lambda x: x**2 - 4 * x, 3)
+    assert lesson.formula == "2*x - 4"
+    assert r"&= 2 \, x - 4" in lesson.latex
+    assert compiled(lesson.source)(10) == 16
+
+
+@pytest.mark.parametrize("cost", BY_HAND)
+def test_formula_is_the_one_derived_by_hand(cost):
+    assert results(gd.explain(cost, *arguments(cost, 9, 3, 0))) == BY_HAND[cost]
+
+
+@pytest.mark.parametrize("cost", [*BY_HAND, rosenbrock])
+def test_source_holds_for_other_points_data_and_lengths(cost):
+    lesson = gd.explain(cost, *arguments(cost, 9, 3, 0))
+    for source in {lesson.source, as_source(lesson._derivation)}:  # the second is .formula, as code
+        for m, n, seed in [(9, 3, 1), (14, 6, 2), (4, 4, 3)]:
+            args = arguments(cost, m, n, seed)
+            assert_same(compiled(source)(*args), gd.grad(cost)(*args))
+
+
+@pytest.mark.parametrize("k", range(18))
+def test_everyday_costs(k):
+    name, cost, theta, _ = shared_module("cases/everyday_costs.py").COSTS[k]
+    lesson = gd.explain(cost, theta)
+    assert_same(lesson.gradient, gd.grad(cost)(theta))
+    assert len(str(lesson).splitlines()) < 2000
+    assert lesson._repr_latex_().count(r"\left") == lesson._repr_latex_().count(r"\right")
+    if name == "sir_odeint":
+        with pytest.raises(gd.Error, match="has no .source"):
+            _ = lesson.source
+    else:
+        other = theta + 0.01 * np.random.default_rng(k).uniform(size=theta.shape)
+        assert_same(compiled(lesson.source)(other), gd.grad(cost)(other))
+
+
+def smoothing(alpha, y):
+    level, J = y[0], 0
+    for t in range(1, len(y)):
+        error = y[t] - level
+        J += error**2
+        level = level + alpha * error
+    return J
+
+
+def test_a_recurrence_stays_a_loop():
+    y, other = np.random.default_rng(0).normal(size=(2, 300))
+    lesson = gd.explain(smoothing, 0.3, y)
+    assert "for t in range(297, 0, -1):" in lesson.formula
+    assert len(lesson.formula.splitlines()) < 15
+    assert_same(compiled(lesson.source)(0.6, other), gd.grad(smoothing)(0.6, other))
+    with pytest.raises(ValueError, match=r"y \(300,\)"):
+        compiled(lesson.source)(0.6, y[:50])
+
+
+def test_captured_values_keep_their_names():
+    w, X, y, lam = arguments(ridge, 9, 3, 0)
+
+    def cost(w):
+        residual = X.dot(w) - y
+        return residual @ residual / 2 + lam / 2 * (w @ w)
+
+    lesson = gd.explain(cost, w)
+    assert results(lesson) == ["X.T @ residual + lam * w"]
+    assert_same(compiled(lesson.source)(w + 1), X.T @ (X @ (w + 1) - y) + lam * (w + 1))
+
+
+def test_a_branch_is_stated_and_enforced():
+    def cost(x, limit):
+        return x**3 if x > limit else -x
+
+    above, below = gd.explain(cost, 2.0, 1.0), gd.explain(cost, 0.0, 1.0)
+    assert above.formula == "3*x ** 2\nfor the branch where x > limit"
+    assert below.formula == "-1\nfor the branch where x <= limit"
+    assert "branch" in above.latex
+    assert compiled(above.source)(5.0, 4.0) == 75
+    with pytest.raises(ValueError, match="another branch"):
+        compiled(above.source)(0.0, 1.0)
+
+
+def test_source_refuses_what_it_took_for_granted():
+    def polynomial(x, degree, kind):
+        return sum(x**k for k in range(degree + 1)) * (kind == "plain")
+
+    gradient = compiled(gd.explain(polynomial, 2.0, 3, "plain").source)
+    assert gradient(1.0, 3, "plain") == 6
+    for args in [(4, "plain"), (3, "other")]:
+        with pytest.raises(ValueError, match="holds only for"):
+            gradient(1.0, *args)
+
+    def positives(a, x):
+        return np.mean((a * x)[x > 0])
+
+    gradient = compiled(gd.explain(positives, 1.0, np.array([1.0, -1, 2, 3])).source)
+    assert gradient(1.0, np.array([-1.0, 3, 4, 5])) == 4
+    with pytest.raises(ValueError):
+        gradient(1.0, np.array([-1.0, -3, 4, 5]))
+
+
+@pytest.mark.parametrize("divisor", [lambda m: m - 1, lambda m: 2 * m, np.sqrt, lambda m: m * m])
+def test_lengths_in_the_cost_follow_the_data(divisor):
+    def cost(mu, x):
+        return np.sum((x - mu) ** 2) / divisor(len(x))
+
+    gradient, x = compiled(gd.explain(cost, 0.5, np.arange(6.0)).source), np.arange(11.0)
+    assert_same(gradient(1.0, x), -2 * np.sum(x - 1) / divisor(11))
+
+
+def test_a_length_that_has_no_formula_is_fixed():
+    gradient = compiled(gd.explain(lambda a, x: a * x.sum() * np.log(len(x)), 1.0, np.arange(6.0)).source)
+    with pytest.raises(ValueError, match="shapes"):
+        gradient(1.0, np.arange(7.0))
+
+
+def test_lists_whole_numbers_and_frames_can_vary():
+    gradient = compiled(gd.explain(line_by_loop, [0, 1], [1, 2, 3, 4], [2, 4, 5, 9]).source)
+    assert_same(gradient([1, 1], [0, 1, 2], [0, 0, 0]), np.array([2, 8 / 3]))
+
+    def cost(a, frame, *, scale=1):
+        return scale * ((a * frame["x"] - frame["y"]) ** 2).sum()
+
+    gradient = compiled(gd.explain(cost, 1.0, pd.DataFrame({"x": [1.0, 2, 3], "y": [2.0, 1, 0]})).source)
+    assert gradient(1.0, pd.DataFrame({"x": [3.0, 1], "y": [1.0, 1]}), scale=2) == 24
+
+
+def test_argnums():
+    x, y = np.arange(4.0), np.ones(4)
+
+    def cost(x, w, y, b):
+        return np.sum((w * x + b - y) ** 2)
+
+    gradient = compiled(gd.explain(cost, x, 1.0, y, 2.0, argnums=(1, 3)).source)
+    assert_same(gradient(x, 3.0, y, 0.0), (np.float64(72), np.float64(28)))
+
+
+def test_a_tensor():
+    a, b = gd.Tensor(3.0, name="a"), gd.Tensor([1.0, 2.0], name="b")
+    lesson = gd.explain(np.sum(a**2 * b))
+    assert results(lesson) == ["2*a * sum(b)", "full(2, a ** 2)"]
+    assert_same(compiled(lesson.source)(2.0, [3, 4]), (np.float64(28), np.array([4.0, 4.0])))
+    assert a.grad is None
+
+
+def test_dropped_nans_stay_dropped():
+    def cost(a, y):
+        return np.sum(np.where(np.isnan(y), 0, (a - y) ** 2)) + np.sum(np.where(y > 0, np.sqrt(a * y), 0))
+
+    holes = np.array([1.0, np.nan, -4.0])
+    for y in (holes, np.array([1.0, 2.0, 3.0])):
+        assert_same(compiled(gd.explain(cost, 1.0, y).source)(2.0, holes), gd.grad(cost)(2.0, holes))
+
+
+def test_names_that_clash_with_the_source():
+    def cost(sum, m, t):
+        np_, special, range = sum * m, np.exp(sum), np.sin(t * sum)
+        return np.mean(np_**2 * special * range)
+
+    args = 0.5, np.arange(3.0), np.arange(3.0) + 1
+    assert_same(compiled(gd.explain(cost, *args).source)(*args), gd.grad(cost)(*args))
+
+
+def test_the_formula_is_of_the_arguments_as_they_were():
+    x = np.arange(3)
+    lesson = gd.explain(lambda a, x: np.sum(a * x), 1.0, x)
+    x[:] = 7
+    assert lesson.formula == "sum(x)"
+    assert lesson.gradient == 3
+
+
+@pytest.mark.parametrize("first", ["import tinygrad_gd.explain.terms", "gd.check_gradient", "pass"])
+def test_the_package_does_not_hide_the_function(first):
+    code = f"import tinygrad_gd as gd; {first}; from tinygrad_gd import explain; explain(abs, 1); gd.explain(abs, 1)"
+    subprocess.run([sys.executable, "-c", code], check=True)
