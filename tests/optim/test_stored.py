@@ -83,10 +83,14 @@ def test_shuffling_does_well_on_a_sorted_file(store, windows, optimizer):
     assert fit.cost < 1.03 * ridge(BEST, X, Y)
 
 
-@pytest.mark.parametrize(("rows", "size", "window"), [(2003, 20, 400), (1000, 7, 999), (4096, 64, 64), (9, 1, 2)])
+@pytest.mark.parametrize(
+    ("rows", "size", "window"), [(2003, 20, 400), (1000, 7, 999), (4096, 64, 64), (9, 1, 2)]
+)
 def test_an_epoch_has_each_row_once(rows, size, window):
     sampler = stored.WindowSampler(rows, size, "shuffle", 0, window, 1)
-    epochs = [[sampler.batches(e * sampler.per_epoch + k)[0] for k in range(sampler.per_epoch)] for e in (0, 1)]
+    epochs = [
+        [sampler.batches(e * sampler.per_epoch + k)[0] for k in range(sampler.per_epoch)] for e in (0, 1)
+    ]
     for batches in epochs:
         assert sorted(np.concatenate(batches)) == list(range(rows))
         assert {len(batch) for batch in batches[:-1]} == {size}

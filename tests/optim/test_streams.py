@@ -104,7 +104,10 @@ def test_an_endless_stream_takes_constant_memory(monkeypatch):
         used.append(tracemalloc.get_traced_memory()[0])
         return now.step == 900
 
-    endless, options = itertools.cycle(batches(50)), {"callback": watch, "callback_every": 300, "compile": False}
+    endless, options = (
+        itertools.cycle(batches(50)),
+        {"callback": watch, "callback_every": 300, "compile": False},
+    )
     tracemalloc.start()
     try:
         fit = gd.minimize(mse, START, data=endless, optimizer=ADAM, **options)

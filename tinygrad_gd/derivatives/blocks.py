@@ -1,12 +1,13 @@
 """Call a function on data that is not in memory.
 
-The function runs once, on tensors that have the data's whole shape and no value. Its graph is then solved in
-passes over the rows. When it asks for a value on the way, as `if` does, the passes for that value run at once.
-Its Python runs at every call, so no branch is ever stale.
+The function runs on tensors that have the data's whole shape and no value. Its graph is then solved in passes
+over the rows. When it asks for a value on the way, as `if` does, the passes for that value run at once. Its
+Python runs at every call, so no branch is ever stale.
 """
 
 from __future__ import annotations
 
+import collections
 import contextvars
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -16,9 +17,9 @@ import numpy as np
 
 from ..capture.calls import placeholder
 from ..capture.nests import flatten, unflatten
-from ..core.errors import EscapeError, NonFiniteWarning, here, warn
-from ..core.graph import Node, Settings, Value
-from ..core.op import INPUT, SMALL, Op, as_array, as_node
+from ..core.errors import EscapeError, NonFiniteWarning, Place, here, warn
+from ..core.graph import Node, Settings, Value, walk
+from ..core.op import INPUT, MASKED, SMALL, Op, as_array, as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
 from ..ops.opaque import OPAQUE, _fill
@@ -30,6 +31,15 @@ from .reading import MIN_BLOCK_BYTES, is_dask, is_unread, read, run_pass
 
 class AllRowsError(CoupledRowsError, EscapeError):
     """The function asked for the value of something that is as long as the data."""
+
+
+_NEED_MASKS: collections.deque[frozenset[Place]] = collections.deque(
+    maxlen=64
+)  # graphs, by their masks' lines
+
+
+def _are_finite(values: Sequence[Value]) -> bool:
+    return all(np.isfinite(value).all() for value in values)
 
 
 class Unread:
@@ -47,12 +57,23 @@ class Unread:
         self.data[node] = array
         return wrap(node)
 
-    def values(self, nodes: Sequence[Node]) -> list[Value]:
+    def values(self, nodes: Sequence[Node], careful: bool = True) -> list[Value]:
         try:
             # In a context of its own, since the graphs that it builds are no part of this trace.
-            return contextvars.Context().run(np.errstate(all="ignore")(solve), nodes, self.data, self.run)
+            quiet = np.errstate(all="ignore")(solve)
+            return contextvars.Context().run(quiet, nodes, self.data, self.run, careful)
         except CoupledRowsError as error:
             raise self.root.refuse(error) from None
+
+    def results(self, nodes: Sequence[Node]) -> list[Value]:
+        """Masks slow a kernel down, and matter only beside NaN or infinity. So try without them first."""
+        places = frozenset(node.place for node in walk(nodes) if node.op is MASKED)
+        if not places or places in _NEED_MASKS or not self.root.alarms:
+            return self.values(nodes)
+        values = self.values(nodes, careful=False)
+        if not _are_finite(values) and _are_finite(values := self.values(nodes)):
+            _NEED_MASKS.append(places)
+        return values
 
     def row_axes(self, nodes: Sequence[Node]) -> list[int | None]:
         try:
@@ -121,7 +142,9 @@ class Unread:
 def _probe(op: Op, inputs: Sequence[Node], settings: Settings, rows: int) -> tuple[tuple[int, ...], Any]:
     """The shape and dtype of a result, from two tries on a few rows of ones."""
     one, two = (
-        op.compute(*[np.ones([n if k == rows else k for k in x.shape], x.dtype)[()] for x in inputs], **settings)
+        op.compute(
+            *[np.ones([n if k == rows else k for k in x.shape], x.dtype)[()] for x in inputs], **settings
+        )
         for n in (2, 3)
     )
     return tuple(a if a == b else rows for a, b in zip(one.shape, two.shape)), one.dtype
@@ -146,6 +169,7 @@ def call_in_blocks(
     kwargs: dict[str, Any],
     parameters: Collection[int] = (),
     run: Run = run_pass,
+    quiet: bool = False,
 ) -> Any:
     """`function(*args, **kwargs)`, in arrays. The arguments at the positions `parameters` are not data."""
     given = {**{k: arg for k, arg in enumerate(args) if k not in parameters}, **kwargs}
@@ -167,8 +191,8 @@ def call_in_blocks(
         if root.escape is not None:
             raise root.escape
         nodes = [leaf.node for leaf in leaves if isinstance(leaf, Tensor)]
-        values = unread.values([*nodes, *root.alarms])
-    if not all(values[len(nodes) :]):
+        values = unread.results([*nodes, *root.alarms])
+    if not (quiet or all(values[len(nodes) :])):
         message = (
             "The gradient is not finite. To learn which step goes wrong, make the same call on rows that are "
             "loaded with np.array."
@@ -184,7 +208,12 @@ def _cannot_change(array: Any) -> bool:
 
 
 def _argument(leaf: Any, rows: int | None, unread: Unread) -> Any:
-    if type(leaf) is np.ndarray and leaf.shape[:1] == (rows,) and leaf.size > SMALL and leaf.dtype.kind in "biuf":
+    if (
+        type(leaf) is np.ndarray
+        and leaf.shape[:1] == (rows,)
+        and leaf.size > SMALL
+        and leaf.dtype.kind in "biuf"
+    ):
         return wrap(placeholder(as_array(leaf), unread.root))  # so that steps on it are done in blocks too
     if not is_unread(leaf):
         return leaf

@@ -1,12 +1,13 @@
 """Run a pass over Dask arrays: one task for each chunk of rows, where the chunk is, and a tree of sums.
 
-Dask does the scheduling, the transport and the retries, on the user's `Client` or else on its local scheduler.
+Dask does the scheduling, the transport and the retries, on the user's `Client` or its local scheduler.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib
+import io
 import itertools
 import pickle
 import sys
@@ -21,9 +22,11 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from ..capture.custom import CustomFunction, custom_op
 from ..core.dispatch import ON_DEMAND
 from ..core.errors import KindError
 from ..core.graph import Value
+from ..core.op import Op
 from ..rewrite.rows import Pass
 from .reading import is_dask, is_unread, run_in_blocks, sliced
 
@@ -31,11 +34,13 @@ FAN_IN = 16  # partial results that one task joins. Their order is fixed, so the
 
 
 def as_dask_array(collection: Any) -> Any:
-    """A Dask array whose shape is known. A filtered one, or a DataFrame, takes a round to count its rows."""
+    """A Dask array whose shape is known. A filtered one takes a round to count its rows."""
     if hasattr(collection, "to_dask_array"):
         raise KindError("Expected a Dask array. Convert a DataFrame with `.to_dask_array(lengths=True)`.")
     if not isinstance(collection, da.Array):
-        raise KindError(f"Expected a Dask array, but got a {type(collection).__name__}. Make one with dask.array.")
+        raise KindError(
+            f"Expected a Dask array, but got a {type(collection).__name__}. Make one with dask.array."
+        )
     return collection.copy().compute_chunk_sizes() if np.isnan(collection.size) else collection
 
 
@@ -50,7 +55,7 @@ def aligned(arrays: Sequence[Any]) -> list[Any]:
 
 
 def settled(arrays: Sequence[Any]) -> list[Any]:
-    """The arrays, aligned, for many passes. A `Client` keeps them on its workers; threads read them afresh."""
+    """The arrays, aligned, for many passes. A `Client` keeps them on its workers; threads reread them."""
     arrays = aligned([as_dask_array(array) if is_dask(array) else array for array in arrays])
     client = getattr(dask.base.get_scheduler(collections=arrays), "__self__", None)
     return arrays if client is None else list(client.persist(arrays))
@@ -63,7 +68,9 @@ def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
     operands = [None if k in remote else operand for k, operand in enumerate(operands)]
     name, parcel = f"tinygrad_gd-{uuid.uuid4().hex}", _packed(task)
     layer: dict[Any, Any] = {}
-    for i, (start, stop) in enumerate(itertools.pairwise(itertools.accumulate(arrays[0].chunks[0], initial=0))):
+    for i, (start, stop) in enumerate(
+        itertools.pairwise(itertools.accumulate(arrays[0].chunks[0], initial=0))
+    ):
         if stop > start:
             work = functools.partial(_on_chunk, parcel, stop - start, sliced(local, operands, start, stop))
             layer[name, i] = (work, *[(array.name, i, *[0] * (array.ndim - 1)) for array in arrays])
@@ -76,10 +83,25 @@ def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
     return list(Delayed(keys[0], graph, layer=name).compute(optimize_graph=False))
 
 
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, item: Any) -> Any:
+        """A user's own op may be defined in a script that no worker can import, so its code is sent."""
+        if isinstance(item, Op) and isinstance(owner := getattr(item, "owner", None), CustomFunction):
+            return _users_op, (owner.function,)
+        return super().reducer_override(item)
+
+
+def _users_op(function: Any) -> Any:
+    """Only element-wise ones reach a pass, and their derivatives are already in its graph."""
+    custom: Any = custom_op(derivative=[None])(function)
+    return custom.op
+
+
 @functools.lru_cache(64)
 def _packed(task: Pass) -> tuple[tuple[str, ...], bytes]:
     """A pass as bytes. Ops travel by name, so the modules that declare them are named too."""
-    return tuple(module for module in ON_DEMAND.values() if module in sys.modules), cloudpickle.dumps(task)
+    _Packer(file := io.BytesIO()).dump(task)
+    return tuple(module for module in ON_DEMAND.values() if module in sys.modules), file.getvalue()
 
 
 @functools.lru_cache(64)

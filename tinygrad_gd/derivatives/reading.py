@@ -1,4 +1,4 @@
-"""Arrays that are not in memory, and how a pass over their rows is run: by plain slicing, a block at a time."""
+"""Arrays that are not in memory, and how a pass over them is run: by plain slicing, a block at a time."""
 
 from __future__ import annotations
 

@@ -30,8 +30,8 @@ def open_stream(data: Any, steps: Any, epochs: Any, optimizer: Any, starts: Any)
     if starts is not None or hasattr(optimizer, "advance"):
         what = "starts=" if starts is not None else type(optimizer).__name__
         raise InputError(
-            f"{what} compares costs on all the data, and a stream gives one batch at a time. Leave it out, or "
-            "store the data as arrays on disk."
+            f"{what} compares costs on all the data, and a stream gives one batch at a time. Leave it out, "
+            "or store the data as arrays on disk."
         )
     # Only the default method reads ahead, and never further than the run will go.
     ahead = 1 if optimizer is not None else math.inf if steps is None else max(count("steps", steps, 0), 1)

@@ -74,7 +74,7 @@ class WindowSampler(Sampler):
 
 
 class StoredRows(Rows):
-    """`whole` holds the unread arrays. `columns` holds plain ones, in which `locate` finds the rows of a batch.
+    """`whole` holds the unread arrays. `columns` holds plain ones, in which `locate` finds a batch.
 
     For a memory map those are views, and the page cache holds the window. Otherwise they are buffers.
     """
@@ -110,7 +110,9 @@ class StoredRows(Rows):
         return self.drawn_by
 
     def _windows(self, size: int, sampling: str, seed: Any) -> WindowSampler:
-        return WindowSampler(self.count, size, sampling, seed, max(self.window, size), chunk_rows(self.arrays))
+        return WindowSampler(
+            self.count, size, sampling, seed, max(self.window, size), chunk_rows(self.arrays)
+        )
 
     def locate(self, rows: Vector) -> Vector:
         if self.mapped:
@@ -148,9 +150,7 @@ def _as_stored(column: Any, what: str) -> Any:
     if is_unread(column) or isinstance(column, np.ndarray):
         return column
     if len(column.shape) > 1:
-        raise KindError(
-            f"{what}= mixes a {type(column).__name__} with arrays that are not in memory. Make it a NumPy array."
-        )
+        raise KindError(f"{what}= mixes a {type(column).__name__} with unread arrays. Make it a NumPy array.")
     return np.asarray(column)
 
 
@@ -206,7 +206,9 @@ class StoredObjective(Objective):
         """Their Jacobian is as long as the data, so it is formed only for data that fits in a window."""
         if not isinstance(self.rows, StoredRows):
             return super().residuals(point)
-        return self.on(self.rows.sample.whole).residuals(point) if self.rows.count <= self.rows.window else None
+        return (
+            self.on(self.rows.sample.whole).residuals(point) if self.rows.count <= self.rows.window else None
+        )
 
     def _call(self, derivative: Callable[..., Any], passes: int, *args: Any) -> Any:
         if holds_unread(args[-1]):
@@ -229,4 +231,6 @@ class StoredObjective(Objective):
 
 
 def rows_of(data: Any, what: str = "data") -> Rows:
-    return StoredRows(data, what) if holds_unread(data if type(data) is list else [data]) else Rows(data, what)
+    return (
+        StoredRows(data, what) if holds_unread(data if type(data) is list else [data]) else Rows(data, what)
+    )

@@ -77,7 +77,9 @@ class Feed:
             return self.waiting.append(error)
         if not self.number and not (self.once and self.epoch):
             mend = "Make a new iterator each time, since one that has been read stays empty."
-            return self.waiting.append(StreamError(f"The stream has no batches in epoch {self.epoch + 1}. {mend}"))
+            return self.waiting.append(
+                StreamError(f"The stream has no batches in epoch {self.epoch + 1}. {mend}")
+            )
         self.iterator, self.epoch, self.number = None, self.epoch + 1, 0
         return self.waiting.append(None)
 
@@ -163,11 +165,15 @@ def joined(batches: Iterable[Rows]) -> Rows:
 
 
 class StreamSampler(Sampler):
-    """The count of rows for a stream. `split`, if given, is the size of the steps that a batch is cut into."""
+    """The count of rows for a stream. `split`, if given, is the size that batches are cut to."""
 
     def __init__(self, first: Rows, split: int | None, sampling: str, seed: Any) -> None:
         super().__init__(first.count, split, sampling, seed)
-        self.split, self.full, self.per_epoch = split and int(split), False, sys.maxsize  # until an epoch ends
+        self.split, self.full, self.per_epoch = (
+            split and int(split),
+            False,
+            sys.maxsize,
+        )  # until an epoch ends
         self.counts: dict[int, int] = {}  # rows seen, at the steps that the history keeps
         self.total, self.last, self.stride = 0, self.size, 1
 
@@ -196,10 +202,9 @@ class StreamRows(Rows):
 
     def __init__(self, feed: Feed, steps: float, epochs: int | None) -> None:
         ahead = feed.ahead(steps)
-        if not ahead and feed.waiting[0] is None:  # the last run ended just where an epoch does
-            if not feed.once:
-                feed.pop()
-                ahead = feed.ahead(steps)
+        if not ahead and feed.waiting[0] is None and not feed.once:  # the last run ended with an epoch
+            feed.pop()
+            ahead = feed.ahead(steps)
         if not ahead and not feed.recent:
             raise feed.waiting[0]  # type: ignore[misc]
         self.feed, self.epochs, self.first = feed, epochs, (ahead or feed.recent)[0]

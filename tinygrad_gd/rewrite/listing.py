@@ -1,4 +1,4 @@
-"""A graph as a tuple of steps. Unlike nodes, a listing can be compared, hashed and sent to another process."""
+"""A graph as a tuple of steps. Unlike nodes, a listing can be hashed, and sent to another process."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Listing(NamedTuple):
     outputs: tuple[int, ...]
 
     def graph(self, length: int = ANY_LENGTH) -> tuple[list[Node], list[Node]]:
-        """New nodes, for a block of `length` rows: the inputs in the order of their slots, and the outputs."""
+        """New nodes, for a block of `length` rows: the inputs, in the order of their slots, and outputs."""
         nodes, root = list[Node](), Trace()
         for op, sources, items, shape, dtype, place, value, _ in self.steps:
             settings = dict(items)

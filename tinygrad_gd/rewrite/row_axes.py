@@ -26,13 +26,22 @@ from ..ops.shapes import BROADCAST, RESHAPE, TRANSPOSE
 # The positions at which a mask over the rows is true. They are never listed: a block keeps all its rows,
 # and each total leaves out those that the mask drops.
 SELECTED = Op(
-    "selected", lambda mask, count: np.flatnonzero(mask), None, infer=lambda _, count: ((count,), np.dtype(int))
+    "selected",
+    lambda mask, count: np.flatnonzero(mask),
+    None,
+    infer=lambda _, count: ((count,), np.dtype(int)),
 )
 
 # How the totals of two blocks combine, by the name of the op.
 COMBINE: dict[str, np.ufunc] = {
     **dict.fromkeys(("sum", "matmul", "scatter"), np.add),
-    **{"max": np.maximum, "min": np.minimum, "prod": np.multiply, "any": np.logical_or, "all": np.logical_and},
+    **{
+        "max": np.maximum,
+        "min": np.minimum,
+        "prod": np.multiply,
+        "any": np.logical_or,
+        "all": np.logical_and,
+    },
 }
 
 # Functions without a gradient that work entry by entry: on all arguments (None), or on the one given.
@@ -101,7 +110,8 @@ def _aligned(inputs: Sequence[Node], shape: Shape, axis: int) -> tuple[int | Non
     """The axis of each input that broadcasting lines up with `axis` of `shape`, unless it stretches it."""
     back = len(shape) - axis
     return tuple(
-        len(x.shape) - back if len(x.shape) >= back and x.shape[-back] == shape[axis] else None for x in inputs
+        len(x.shape) - back if len(x.shape) >= back and x.shape[-back] == shape[axis] else None
+        for x in inputs
     )
 
 

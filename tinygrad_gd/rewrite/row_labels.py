@@ -1,4 +1,4 @@
-"""Follow the rows of the data through a graph: which axis of each node they are, and where they are summed."""
+"""Follow the rows of the data through a graph: which axis of each node they are, and where they add up."""
 
 from __future__ import annotations
 

@@ -19,14 +19,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.graph import Node, Value, walk
-from ..core.op import CONSTANT, INPUT, SMALL, VARIABLE, as_node
+from ..core.op import CONSTANT, INPUT, VARIABLE, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace
 from ..ops.indexing import ARRAY, INDEX, SCATTER, Key
 from ..ops.mutation import PUT
 from ..ops.shapes import BROADCAST, RESHAPE
 from .listing import ANY_LENGTH, OWN_ROW, Listing, Step, reached, step_of
-from .row_axes import COMBINE, SELECTED, cuts, name_of
+from .row_axes import COMBINE, SELECTED, cuts
 from .row_labels import CoupledRowsError, Label, Labels, Space, coupled, fits, length_of, selection_in
 from .simplify import simplify
 
@@ -55,13 +55,13 @@ def _wide(x: Value) -> Value:
 Run = Callable[[Pass, list[Any]], list[Value]]
 
 
-def solve(outputs: Sequence[Node], data: dict[Node, Any], run: Run) -> list[Value]:
+def solve(outputs: Sequence[Node], data: dict[Node, Any], run: Run, careful: bool = True) -> list[Value]:
     """The values of `outputs`. `data` holds the array behind each INPUT that has rows and no value.
 
-    `run(pass, operands)` gives the joined results of a pass.
+    `run(pass, operands)` gives the joined results of a pass. `careful` is as for `simplify`.
     """
     listing, slots = _describe(outputs, data)
-    plan = _plan(listing)
+    plan = _plan(listing, careful)
     known = {node: slots[node.settings["slot"]] for node in plan.inputs}
     for task, operands, results in plan.passes:
         totals = run(task, compute(operands, known))
@@ -124,12 +124,12 @@ class Plan(NamedTuple):
 
 
 @functools.lru_cache(64)
-def _plan(listing: Listing) -> Plan:
+def _plan(listing: Listing, careful: bool) -> Plan:
     inputs, outputs = listing.graph()
     labels = Labels()
     outputs = labels.lower(outputs)  # first as it was typed, so that a refusal names the user's own op
     with contextlib.suppress(CoupledRowsError):  # a rewrite may spell out a short axis entry by entry
-        outputs = labels.lower(simplify(outputs))
+        outputs = labels.lower(simplify(outputs, careful=careful))
     # A total is computed in the first pass after those of all the totals that it depends on.
     earlier, groups = dict[Node, int](), dict[tuple[int, int], list[Node]]()
     for node in walk(outputs):
@@ -173,7 +173,9 @@ class _Block:
             self._rebuild(node, label) if node.inputs else self.built[node, 0, rows]
             for node, label in zip(results, labels)
         ]
-        position = {node: k for k, node in enumerate(walk(outputs))}  # operands are met in the order of their slots
+        position = {
+            node: k for k, node in enumerate(walk(outputs))
+        }  # operands are met in the order of their slots
         steps = tuple(step_of(node, tuple(position[x] for x in node.inputs)) for node in position)
         used = [self.operands[node.settings["slot"]] for node in position if node.op is INPUT]
         joins = tuple(
@@ -194,7 +196,9 @@ class _Block:
 
     def _sources(self, node: Node, label: Label) -> list[Part]:
         parts: list[Part] = []
-        for i, (x, axis, space) in enumerate(zip(node.inputs, label.cut.axes, self.labels.spaces(node, label))):
+        for i, (x, axis, space) in enumerate(
+            zip(node.inputs, label.cut.axes, self.labels.spaces(node, label))
+        ):
             if x.op is SELECTED and i != label.cut.own:
                 raise coupled("nonzero", x.place)  # the positions themselves count the rows before them
             if i != label.cut.own or x.op is SELECTED:
@@ -235,7 +239,12 @@ class _Block:
             return inputs[0] if isinstance(parent, int) else self._masked(inputs[0], 0, parent, False)
         shape = self._shape(node, cut.out, space)
         for i, (axis, rows) in enumerate(zip(cut.axes, spaces)):
-            if axis is not None and isinstance(rows, Node) and i != cut.own and _sees_dropped_rows(node, label, i):
+            if (
+                axis is not None
+                and isinstance(rows, Node)
+                and i != cut.own
+                and _sees_dropped_rows(node, label, i)
+            ):
                 inputs[i] = self._masked(inputs[i], axis, rows, _neutral(node.op.name, inputs[i].dtype))
         if "shape" in settings:
             settings["shape"] = shape
