@@ -44,6 +44,8 @@ def derive(
 ) -> list[Value]:
     """The arrays that `work(record)` makes from a call and `sources`, in about `passes` backward passes."""
     roots, root = [*call.variables, *sources], call.trace.root
+    if root.alarms is not None:  # the caller chooses its own tier, as `minimize` does
+        return [owned(x) for x in work(False)]
     order = walk(roots)
     entry, inputs = (
         _look_up((kind, passes, len(call.variables)), order, roots)
