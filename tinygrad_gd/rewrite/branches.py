@@ -70,7 +70,7 @@ def switch_of(step: Node, varies: Callable[[Node], bool]) -> Node | None:
         if step.dtype == bool or step.op.name in STEPS:
             return step
         sources = {n for n in step.inputs if varies(n)}
-        if len(sources) != 1 or step.op.flat:
+        if len(sources) != 1 or step.op.flat or not is_pointwise(step):
             break
         (step,) = sources
     return None
