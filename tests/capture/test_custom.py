@@ -58,7 +58,13 @@ def test_grad_hessian_and_jit(cost):
 def test_pictures_and_derivations_show_its_name(cost, name):
     for text in (gd.draw(cost, X).source, str(gd.explain(cost, X))):
         assert name in text
-        assert f"{name}#" not in text
+
+
+@pytest.mark.parametrize("cost", COSTS)
+def test_the_source_of_a_derivation_runs(cost):
+    scope = {}
+    exec(gd.explain(cost, X).source, scope)
+    np.testing.assert_allclose(scope["gradient"](X), central_difference(cost, X), atol=1e-6)
 
 
 def test_ops_of_one_name_do_not_clash_with_each_other_or_with_ours():

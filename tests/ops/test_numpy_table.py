@@ -159,7 +159,7 @@ def test_every_function_of_numpy_in_the_table_has_a_case():
     covered = {eval(name, scope) for name in names if re.fullmatch(r"(np|la|fft)(\.\w+)+", name)}
     covered |= {getattr(np.ufunc, f.__name__) for f in covered if type(getattr(f, "__self__", 0)) is np.ufunc}
     used = re.findall(r'"(\w+)"', " ".join(re.findall(r"series\(.*?\)", TEXT)))
-    covered |= {f for row in series(*used) for f in row} | {*SERIES, np.ufunc}
+    covered |= {f for row in series(*used) for f in row} | {*SERIES, SERIES[0].fit.__func__, np.ufunc}
     lookup(SERIES[0])
     ours = [f for f in TABLE if str(getattr(f, "__module__", "")).startswith("numpy")]
     assert len(ours) > 350

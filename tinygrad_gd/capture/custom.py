@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,7 +18,6 @@ from ..core.tensor import Tensor
 from .callees import redirect
 
 Rules = Function | Sequence[Function | None]
-_serials = itertools.count(1)
 
 
 def _read_only(value: Value) -> Value:
@@ -29,15 +27,24 @@ def _read_only(value: Value) -> Value:
     return np.broadcast_to(value, value.shape) if type(value) is np.ndarray else value
 
 
-class _Custom(Op):
-    """Its name is unique, so nothing mistakes it for another op. `title` is what readers see."""
+class _Name(str):
+    """Reads as its text, but equals only itself: no rewrite mistakes a user's `exp` for any other."""
 
-    def __init__(self, owner: CustomFunction, title: str, rules: Sequence[Function | None]) -> None:
-        self.owner, self.title = owner, title
-        super().__init__(
-            f"{title}#{next(_serials)}", self._compute, *[self._checked(*r) for r in enumerate(rules)]
-        )
+    __eq__, __ne__, __hash__ = (lambda a, b: a is b), (lambda a, b: a is not b), object.__hash__
+
+    def __str__(self) -> str:
+        return self
+
+
+class _Custom(Op):
+    def __init__(self, owner: CustomFunction, name: str, rules: Sequence[Function | None]) -> None:
+        self.owner = owner
+        compute = functools.wraps(owner.function, updated=())(functools.partial(self._compute))
+        super().__init__(_Name(name), compute, *[self._checked(i, rule) for i, rule in enumerate(rules)])
         del OPS[self.name]  # it lives as long as the user's function does
+
+    def __repr__(self) -> str:
+        return f"<op {self.name} at {id(self):#x}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.owner, "op")
@@ -46,7 +53,7 @@ class _Custom(Op):
         result = self.owner.function(*map(_read_only, values), **settings)
         if result is None or isinstance(result, tuple) or holds_tensor(result):
             raise KindError(
-                f"{self.title} must return one plain number or array. Stack several results into one, and "
+                f"{self.name} must return one plain number or array. Stack several results into one, and "
                 "pass all that depends on the parameters as arguments, not through a closure."
             )
         return as_array(result).copy()[()]
@@ -55,12 +62,12 @@ class _Custom(Op):
         def checked(*values: Value, **settings: Any) -> Value:
             if rule is None:
                 raise UnsupportedError(
-                    f"{self.title} has no rule for its argument {i + 1}. Give it one, or hold that argument "
+                    f"{self.name} has no rule for its argument {i + 1}. Give it one, or hold that argument "
                     "constant with gd.stop_gradient."
                 )
             result = (redirect(rule) if holds_tensor(values) else rule)(*map(_read_only, values), **settings)
             if result is None:
-                raise KindError(f"The rule of {self.title} returned None. Add a `return`.")
+                raise KindError(f"The rule of {self.name} returned None. Add a `return`.")
             result = as_tensor(result) if holds_tensor(result) else as_array(result)[()]
             self._check_shape(i, result.shape, [np.shape(value) for value in values])
             return result
@@ -70,7 +77,7 @@ class _Custom(Op):
     def _check_shape(self, i: int, got: Shape, given: list[Shape]) -> None:
         if got != given[2 + i]:
             raise InputError(
-                f"The vjp of {self.title} gave shape {got} for its argument {i + 1}, which has shape "
+                f"The vjp of {self.name} gave shape {got} for its argument {i + 1}, which has shape "
                 f"{given[2 + i]}. Return a gradient of the same shape as the argument."
             )
 
@@ -84,7 +91,7 @@ class _CustomElementwise(_Custom, Elementwise):
         result, (shape, dtype) = super()._compute(*values, **settings), _joint(values)
         if result.shape != shape or not np.can_cast(result.dtype, dtype, "same_kind"):
             raise InputError(
-                f"{self.title} is not element-wise: it made {result.dtype} of shape {result.shape} from "
+                f"{self.name} is not element-wise: it made {result.dtype} of shape {result.shape} from "
                 f"{dtype} of shape {shape}. Give its rule as `vjp=`, not `derivative=`."
             )
         return result.astype(dtype, copy=False)
@@ -92,7 +99,7 @@ class _CustomElementwise(_Custom, Elementwise):
     def _check_shape(self, i: int, got: Shape, given: list[Shape]) -> None:
         if len(got) > len(given[0]) or any(m not in (1, n) for m, n in zip(got[::-1], given[0][::-1])):
             raise InputError(
-                f"The derivative of {self.title} has shape {got}, but its result has shape {given[0]}. "
+                f"The derivative of {self.name} has shape {got}, but its result has shape {given[0]}. "
                 "Return one derivative for each entry."
             )
 
@@ -112,7 +119,7 @@ class CustomFunction:
         self.op = kind(self, re.sub(r"\W", "", getattr(function, "__name__", "custom")), rules)
 
     def __reduce__(self) -> str:
-        return str(vars(self).get("__qualname__", self.op.title))  # by name, as a function is pickled
+        return str(vars(self).get("__qualname__", self.op.name))  # by name, as a function is pickled
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not holds_tensor([*args, *kwargs.values()]):
@@ -124,11 +131,9 @@ class CustomFunction:
         fixed = all(type(v).__hash__ is not None and not holds_tensor(v) for v in kwargs.values())
         if not fixed or any(arg is None or isinstance(arg, str) or callable(arg) for arg in args):
             raise KindError(
-                f"{self.op.title} takes numbers and arrays by position, and hashable options by keyword. "
+                f"{self.op.name} takes numbers and arrays by position, and hashable options by keyword. "
                 "Put a `*` before the options in its definition, and in its rules."
             )
-        holes = [f"{{{k}}}" for k in range(len(args))] + [f"{key}={{{key}!r}}" for key in kwargs]
-        self.op.formula = self.op.formula or f"{self.op.title}({', '.join(holes)})"
         return self.op(*map(as_tensor, args), **kwargs)
 
 

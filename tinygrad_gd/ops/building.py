@@ -48,17 +48,12 @@ atleast_3d = implements(np.atleast_3d)(_at_least((None, None, None), (None, ...,
 @implements(np.hstack)
 def hstack(tup: Iterable[Value], *, dtype: Any = None) -> Value:
     parts = [atleast_1d(x) for x in tup]
-    return _joined(parts, min(parts[0].ndim - 1, 1), dtype)
+    return np.concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
 
 
 @implements(np.vstack, *filter(None, [getattr(np, "row_stack", None)]))
 def vstack(tup: Iterable[Value], *, dtype: Any = None) -> Value:
-    return _joined([atleast_2d(x) for x in tup], 0, dtype)
-
-
-def _joined(parts: list[Value], axis: int, dtype: Any) -> Value:
-    result = np.concatenate(parts, axis)
-    return result if dtype is None else result.astype(dtype)
+    return np.concatenate([atleast_2d(x) for x in tup], dtype=dtype)
 
 
 @implements(np.dstack)

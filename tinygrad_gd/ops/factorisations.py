@@ -27,13 +27,8 @@ class Factorisation(MatrixOp):
     `shapes(m, n, **settings)` gives the shapes of the factors of one m × n matrix.
     """
 
-    def __init__(self, name: str, factorise: Function, rule: Function, shapes: Function) -> None:
-        def packed(a: Value, **settings: Any) -> Value:
-            stack = a.shape[:-2]
-            parts = factorise(a, **settings)
-            return np.concatenate([x.reshape((*stack, math.prod(x.shape[len(stack) :]))) for x in parts], -1)
-
-        super().__init__(name, packed, rule)
+    def __init__(self, name: str, compute: Function, rule: Function, shapes: Function) -> None:
+        super().__init__(name, compute, rule)
         self.shapes = shapes
 
     def unpack(self, packed: Value, shape: Shape, settings: dict[str, Any]) -> list[Value]:
@@ -52,6 +47,11 @@ class Factorisation(MatrixOp):
         mask = np.ones(node.shape, bool) if mask is None else mask
         parts = [self.unpack(x, node.inputs[0].shape, node.settings) for x in (upstream, mask, out)]
         return self.rules[0](*parts, **node.settings)  # type: ignore[misc]
+
+
+def _packed(a: Value, factors: Sequence[Value]) -> Value:
+    stack = a.shape[:-2]
+    return np.concatenate([x.reshape((*stack, math.prod(x.shape[len(stack) :]))) for x in factors], -1)
 
 
 def _tolerance(x: Value) -> float:
@@ -160,15 +160,15 @@ def _qr_rule(upstreams: list[Value], masks: list[Value], factors: list[Value]) -
 
 EIGH = Factorisation(
     "eigh",
-    lambda a, lower: np.linalg.eigh(a, "L" if lower else "U"),
+    lambda a, lower: _packed(a, np.linalg.eigh(a, "L" if lower else "U")),
     _eigh_rule,
     lambda m, n, lower: [(n,), (n, n)],
 )
 EIG = Factorisation(
-    "eig", lambda a: [x + 0j for x in np.linalg.eig(a)], _eig_rule, lambda m, n: [(n,), (n, n)]
+    "eig", lambda a: _packed(a, [x + 0j for x in np.linalg.eig(a)]), _eig_rule, lambda m, n: [(n,), (n, n)]
 )
-SVD = Factorisation("svd", lambda a, full: np.linalg.svd(a, full), _svd_rule, _svd_shapes)
-QR = Factorisation("qr", np.linalg.qr, _qr_rule, lambda m, n: [(m, n), (n, n)])
+SVD = Factorisation("svd", lambda a, full: _packed(a, np.linalg.svd(a, full)), _svd_rule, _svd_shapes)
+QR = Factorisation("qr", lambda a: _packed(a, np.linalg.qr(a)), _qr_rule, lambda m, n: [(m, n), (n, n)])
 
 
 @implements(np.linalg.eigh)

@@ -51,14 +51,15 @@ def _check_shapes(shapes: Iterable[Shape], verb: str) -> None:
 
 
 @implements(np.stack)
-def stack(arrays: Iterable[Value], axis: int = 0) -> Value:
-    parts = [as_tensor(array) for array in arrays]
+def stack(arrays: Iterable[Value], axis: int = 0, *, dtype: Any = None) -> Value:
+    parts = [as_tensor(array) if dtype is None else as_tensor(array).astype(dtype) for array in arrays]
     _check_shapes((part.shape for part in parts), "stack")
     return STACK(*parts, axis=normalize_axis_index(axis, parts[0].ndim + 1))
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Iterable[Value], axis: int | None = 0) -> Value:
+def concatenate(arrays: Iterable[Value], axis: int | None = 0, *, dtype: Any = None) -> Value:
+    arrays = arrays if dtype is None else [as_tensor(array).astype(dtype) for array in arrays]
     parts = [as_tensor(array) if axis is not None else as_tensor(array).reshape(-1) for array in arrays]
     axis = normalize_axis_index(axis or 0, min(part.ndim for part in parts))
     _check_shapes(((*part.shape[:axis], -1, *part.shape[axis + 1 :]) for part in parts), "concatenate")

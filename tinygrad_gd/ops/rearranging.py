@@ -99,6 +99,10 @@ def insert(arr: Value, obj: Any, values: Value, axis: int | None = None) -> Valu
 @implements(np.repeat)
 def repeat(a: Value, repeats: Value, axis: int | None = None) -> Value:
     a, axis = with_axis(a, axis)
+    if type(repeats) is int and repeats >= 0:  # no index is needed, so this fuses with its neighbours
+        before, n, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+        copies = np.broadcast_to(np.expand_dims(a, axis + 1), (*before, n, repeats, *after))
+        return copies.copy().reshape((*before, n * repeats, *after))
     return along(a, axis, np.repeat(np.arange(a.shape[axis]), repeats))
 
 

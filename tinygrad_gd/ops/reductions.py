@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import TABLE, Function
+from ..core.dispatch import Function
 from ..core.graph import Node, Shape, Value
 from ..core.op import Elementwise, Op, as_tensor
 from .shapes import spread
@@ -111,14 +111,3 @@ ALL = Reduction("all", np.logical_and.reduce, None, expand=lambda x, **how: _ext
 
 def _extreme(op: Op, x: Value, **how: Any) -> Value:
     return op(x.astype(bool), **how) if x.size else None
-
-
-def _without_dtype(op: Reduction) -> Function:
-    return lambda a, axis=None, *, keepdims=False: op.reduce(a, axis, keepdims=keepdims)
-
-
-TABLE.update(
-    {np.sum: SUM.reduce, np.mean: MEAN.reduce, np.any: _without_dtype(ANY), np.all: _without_dtype(ALL)}
-)
-TABLE.update(dict.fromkeys((np.max, np.amax), _without_dtype(MAX)))
-TABLE.update(dict.fromkeys((np.min, np.amin), _without_dtype(MIN)))

@@ -38,8 +38,8 @@ def _register(module: Any, prefix: str, kind: Any, recurrence: Recurrence) -> No
     @implements(theirs("val"))
     def value(x: Value, c: Value, tensor: bool = True) -> Value:
         x, c = as_float(x), np.atleast_1d(as_float(c))
-        c = c.reshape(c.shape + (1,) * x.ndim) if tensor and c.ndim > 1 else c
-        return sum(weight * term for weight, term in zip(c, basis(x, len(c) - 1)))
+        weights = [row[(..., *[None] * x.ndim)] if tensor and row.ndim else row for row in c]
+        return sum(weight * term for weight, term in zip(weights, basis(x, len(c) - 1)))
 
     @implements(theirs("vander"))
     def vander(x: Value, deg: int) -> Value:
@@ -82,30 +82,30 @@ def _register(module: Any, prefix: str, kind: Any, recurrence: Recurrence) -> No
                 raise InputError("These series have different domains or windows. Convert one of them.")
             return other.coef
 
-        def __add__(self, other: Any) -> Series:
+        def __add__(self, other: Any) -> Any:
             short, long = sorted((self.coef, self._terms(other)), key=len)
             return Series(long + np.pad(short, (0, len(long) - len(short))), self.domain, self.window)
 
-        def __mul__(self, other: Any) -> Series:
+        def __mul__(self, other: Any) -> Any:
             a, b = self.coef, self._terms(other)
             table = np.zeros((len(a), len(b), len(a) + len(b) - 1))  # the products of the basis
             for i, j in np.ndindex(len(a), len(b)):
                 table[i, j, : i + j + 1] = (kind.basis(i) * kind.basis(j)).coef
             return Series(b @ np.tensordot(a, table, 1), self.domain, self.window)
 
-        def __sub__(self, other: Any) -> Series:
+        def __sub__(self, other: Any) -> Any:
             return self + other * -1
 
-        def __rsub__(self, other: Any) -> Series:
+        def __rsub__(self, other: Any) -> Any:
             return self * -1 + other
 
         __radd__, __rmul__, __array_ufunc__ = __add__, __mul__, None
 
-        def deriv(self, m: int = 1) -> Series:
+        def deriv(self, m: int = 1) -> Any:
             scale = polyutils.mapparms(self.domain, self.window)[1]
             return Series(derivative(self.coef, m, scale), self.domain, self.window)
 
-        def integ(self, m: int = 1) -> Series:
+        def integ(self, m: int = 1) -> Any:
             scale = polyutils.mapparms(self.domain, self.window)[1]
             return Series(integral(self.coef, m, scl=1 / scale), self.domain, self.window)
 
@@ -125,3 +125,11 @@ _register(hermite_e, "herme", hermite_e.HermiteE, lambda n: (1, 0, n))
 def call(series: Any, x: Value) -> Value:
     """A series with plain coefficients, such as a fitted one, at a tensor. All six share this method."""
     return _SERIES[type(series)](series.coef, series.domain, series.window)(x)
+
+
+@implements(polynomial.Polynomial.fit.__func__)  # type: ignore[attr-defined]
+def fitted(kind: Any, x: Value, y: Value, deg: int, domain: Any = None, *, w: Value = None) -> Any:
+    x = as_float(x)
+    domain = (x.min(), x.max()) if domain is None else domain if len(domain) else kind.domain
+    basis = _SERIES[kind](np.eye(int(deg) + 1, dtype=x.dtype), domain)(x)
+    return _SERIES[kind](fit(basis.T, y, None, w), domain)
