@@ -68,7 +68,7 @@ class Unread:
     def results(self, nodes: Sequence[Node]) -> list[Value]:
         """Masks slow a kernel down, and matter only beside NaN or infinity. So try without them first."""
         places = frozenset(node.place for node in walk(nodes) if node.op is MASKED)
-        if not places or places in _NEED_MASKS or not self.root.alarms:
+        if places in _NEED_MASKS or not self.root.alarms:
             return self.values(nodes)
         values = self.values(nodes, careful=False)
         if not _are_finite(values) and _are_finite(values := self.values(nodes)):
@@ -172,7 +172,7 @@ def call_in_blocks(
     quiet: bool = False,
 ) -> Any:
     """`function(*args, **kwargs)`, in arrays. The arguments at the positions `parameters` are not data."""
-    given = {**{k: arg for k, arg in enumerate(args) if k not in parameters}, **kwargs}
+    given: dict[Any, Any] = {**{k: arg for k, arg in enumerate(args) if k not in parameters}, **kwargs}
     nests = {key: flatten(arg) if holds_unread([arg]) else ([arg], None) for key, arg in given.items()}
     leaves = [leaf for some, _ in nests.values() for leaf in some]
     if any(map(is_dask, leaves)):

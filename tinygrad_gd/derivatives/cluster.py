@@ -15,11 +15,10 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import dask
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from ..capture.custom import CustomFunction, custom_op
@@ -75,12 +74,12 @@ def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
             work = functools.partial(_on_chunk, parcel, stop - start, sliced(local, operands, start, stop))
             layer[name, i] = (work, *[(array.name, i, *[0] * (array.ndim - 1)) for array in arrays])
     keys, join = list(layer), functools.partial(Pass.join, task._replace(block=None))  # type: ignore[arg-type]
-    while len(keys) > 1:
+    while len(keys) > FAN_IN:
         groups = [keys[k : k + FAN_IN] for k in range(0, len(keys), FAN_IN)]
         keys = [(f"join-{name}", len(layer) + k) for k in range(len(groups))]
         layer.update((key, (join, group)) for key, group in zip(keys, groups))
     graph = HighLevelGraph.from_collections(name, layer, dependencies=arrays)
-    return list(Delayed(keys[0], graph, layer=name).compute(optimize_graph=False))
+    return task.join(dask.base.get_scheduler(collections=arrays)(graph, keys))
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]

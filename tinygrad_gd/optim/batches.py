@@ -19,6 +19,7 @@ class Rows:
     """Arrays that share their first axis. `whole` holds them as J's arguments."""
 
     stored = False  # are they on disk or on a cluster?
+    remote = False  # then a round costs more than a Hessian's arithmetic
 
     def __init__(self, data: Any, what: str = "data") -> None:
         several = type(data) is tuple or (type(data) is list and not is_array(data))

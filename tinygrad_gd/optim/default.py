@@ -28,7 +28,7 @@ class Default(Search):
     def init(self, objective: Objective, point: Point) -> Relay:
         size = len(point.theta)
         methods: list[Search] = [] if size <= FEW else [LBFGS()]
-        methods += [Newton(thrifty=True), BFGS()] if size <= MANY else []
+        methods += [Newton(thrifty=not objective.rows.remote), BFGS()] if size <= MANY else []
         return Relay(methods, methods[0].init(objective, point))
 
     def advance(self, objective: Objective, point: Point, state: Relay) -> Point | None:

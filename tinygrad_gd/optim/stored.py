@@ -98,6 +98,7 @@ class StoredRows(Rows):
         self.columns = [read(array, 0, self.count if self.mapped else 0) for array in self.arrays]
         row_bytes = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in self.arrays)
         self.window = max(WINDOW_BYTES // max(row_bytes, 16), 1)
+        self.remote = is_dask(self.arrays[0]) and self.count > self.window
         self.held: Vector = np.zeros(0, int)  # the rows in the buffers, sorted
 
     def sampler(self, size: int | None, sampling: str, seed: Any) -> Sampler:
@@ -131,7 +132,7 @@ class StoredRows(Rows):
         return super().take(self.locate(rows))
 
     @functools.cached_property
-    def sample(self) -> Rows:  # type: ignore[override]
+    def sample(self) -> Rows:
         rows = np.sort(self._windows(1, "shuffle", 0).window(0))
         columns = [np.empty((len(rows), *column.shape[1:]), column.dtype) for column in self.columns]
         for array, column in zip(self.arrays, columns):

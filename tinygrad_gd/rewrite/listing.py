@@ -43,6 +43,8 @@ class Listing(NamedTuple):
                 settings |= {k: _resized(v, length) for k, v in items if k in ("shape", "key", "keys")}
             if op is OWN_ROW:
                 op, value = CONSTANT, np.arange(max(shape)).reshape(shape)
+            elif op is IDENTITY:
+                op, value = CONSTANT, np.eye(shape[0], dtype=dtype)
             inputs, trace = tuple(nodes[k] for k in sources), None if op is CONSTANT else root
             nodes.append(Node(op, inputs, settings, shape, dtype, value, trace, place))
         slots = sorted((node for node in nodes if node.op is INPUT), key=lambda node: node.settings["slot"])
@@ -50,6 +52,7 @@ class Listing(NamedTuple):
 
 
 OWN_ROW = Op("own_row", INPUT.compute)  # 0, 1, 2, ... along the rows of a block
+IDENTITY = Op("identity_matrix", INPUT.compute)  # the seeds of a Hessian, which `simplify` must see
 
 
 def _resized(item: Any, length: int) -> Any:
