@@ -346,5 +346,6 @@ def test_the_formula_is_of_the_arguments_as_they_were():
 
 @pytest.mark.parametrize("first", ["import tinygrad_gd.explain.terms", "gd.check_gradient", "pass"])
 def test_the_package_does_not_hide_the_function(first):
-    code = f"import tinygrad_gd as gd; {first}; from tinygrad_gd import explain; explain(abs, 1); gd.explain(abs, 1)"
+    code = f"import tinygrad_gd as gd; {first}; from tinygrad_gd import explain; explain(abs, 1)"
+    code += "; assert gd.explain is explain"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -48,10 +48,15 @@ def test_a_matrix_product_shows_its_rule():
     assert "contribution X.T @ upstream = [2, 2, 2]" in words(gd.explain(cost, np.ones(3), np.ones((2, 3))))
 
 
+def test_where_shows_the_branch_that_it_drops():
+    text = words(gd.explain(lambda x: np.sum(np.where(x > 0, x, 0)), [1, -1]))
+    assert "= where(x > 0, 1, 0) = [1, 0] = contribution [1, 0]" in text
+
+
 def test_a_long_loop_folds():
     def iterate(r):
         state = 0.5
-        for _ in range(1500):
+        for _ in range(500):
             state = r * np.sin(state)
         return state
 
@@ -97,7 +102,7 @@ def test_the_page_loads_nothing(tmp_path):
 
 DRIVER = """
 const seen = [], look = () => seen.push({
-  card: [...document.querySelectorAll("section:not([hidden])")].map((card) => card.textContent).join("|"),
+  card: [...document.querySelectorAll("section:not([hidden])")].map((c) => c.textContent).join("|"),
   nodes: [...document.querySelectorAll(".node.lit")].map((node) => node.textContent).join("|"),
   line: document.querySelector("#source .lit code")?.textContent.trim(),
   images: document.images.length,

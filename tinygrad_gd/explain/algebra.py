@@ -14,6 +14,7 @@ from ..core.op import OPS, Elementwise, Op
 from ..ops.reductions import Reduction
 from .terms import Number, Term, exact, joint_shape, make, number, op_of
 
+ONE = Fraction(1)
 Factors = dict[Term, Number]  # base -> exponent
 WIDEST = 12  # a longer sum or product is not merged into another, or a loop would take quadratic time
 
@@ -35,7 +36,7 @@ def factors(term: Term) -> tuple[Number, Factors]:
     """Any term, as a coefficient and powers."""
     if term.head == "multiply":
         return term.data[0], dict(zip(term.args, term.data[1]))
-    return (term.data, {}) if term.head == "number" else (Fraction(1), {term: Fraction(1)})
+    return (term.data, {}) if term.head == "number" else (ONE, {term: ONE})
 
 
 def product(coefficient: Number, powers: Factors) -> Term:
@@ -50,15 +51,22 @@ def product(coefficient: Number, powers: Factors) -> Term:
     return make("multiply", powers, (coefficient, tuple(powers.values())), shape, identity)
 
 
+def split(term: Term) -> tuple[Number, Term]:
+    """The coefficient, and all the rest."""
+    coefficient, powers = factors(term)
+    return coefficient, term if coefficient == 1 else product(1, powers)
+
+
 def multiply(*terms: Term) -> Term:
     """Numbers multiply out, and powers of one base merge or cancel."""
-    coefficient, powers = Fraction(1), Factors()
+    coefficient, powers = ONE, Factors()
     for term in map(core, terms):
         wide = term.head == "multiply" and len(term.args) > WIDEST
         scale, own = (1, {term: 1}) if wide else factors(term)
         coefficient *= scale
         for base, p in own.items():
-            powers[base] = 1 if base.head == "gate" and p > 0 else powers.get(base, 0) + p
+            merged = powers[base] + p if base in powers else p
+            powers[base] = ONE if base.head == "gate" and p > 0 and merged > 0 else merged
     for base in [base for base in powers if base.head == "gate"]:
         if powers[base] > 0 and powers.get(_step_inside(base), 0) > 0:
             del powers[base]
@@ -66,7 +74,7 @@ def multiply(*terms: Term) -> Term:
 
 
 def scale(coefficient: Number, term: Term) -> Term:
-    return multiply(number(coefficient), term)
+    return term if coefficient == 1 else multiply(number(coefficient), term)
 
 
 def power(term: Term, p: Number) -> Term:
@@ -88,11 +96,9 @@ def add(*terms: Term) -> Term:
     """Like terms merge or cancel. A sum that the user has named stays whole."""
     like: dict[Term, Number] = {}
     for term in map(core, terms):
-        outer, powers = factors(term)
-        rest = product(1, powers)
+        outer, rest = split(term)
         for part in [rest] if rest.name or len(rest.args) > WIDEST else summands(rest):
-            inner, powers = factors(part)
-            key = product(1, powers)
+            inner, key = split(part)
             like[key] = like.get(key, 0) + outer * inner
     parts = [part for key, c in like.items() if not is_number(part := scale(c, key), 0)]
     return broadcast(_as_step(parts) or plain_sum(parts), joint_shape(term.shape for term in terms))
@@ -153,8 +159,7 @@ def _as_step(parts: list[Term]) -> Term | None:
     """1 + sign(u) = 2 step(u), and 1 - sign(u) = 2 step(-u)."""
     if len(parts) == 2:
         one, other = sorted(parts, key=lambda part: part.head != "number")
-        coefficient, powers = factors(other)
-        sign = product(1, powers)
+        coefficient, sign = split(other)
         if one.head == "number" and op_of(sign) == "sign" and coefficient in (one.data, -one.data):
             return scale(2 * one.data, step(add(scale(coefficient / one.data, sign.args[0]))))
     return None

@@ -34,7 +34,7 @@ def _note(card: steps.Card) -> str:
 
 
 def _numbers(value: Value) -> str:
-    return re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", summary(value)).replace("…", r"\dots")
+    return re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", summary(value, most=3)).replace("…", r"\dots")
 
 
 def _label(entry: Entry) -> Text:
@@ -43,7 +43,7 @@ def _label(entry: Entry) -> Text:
         return Text(unmarked(Latex().name(entry.name, entry.turn or None)))
     if entry.inputs and "…" not in entry.label and len(entry.label) <= 40 and _depth(entry, 4):
         return _expression(entry)
-    return Text(letter(steps.grouped(entry.label)) if entry.inputs else _numbers(entry.value))
+    return Text(letter(f"{entry.op}(…)").replace("…", r"\dots ") if entry.inputs else _numbers(entry.value))
 
 
 def _depth(entry: Entry, most: int) -> bool:
@@ -90,10 +90,10 @@ def _step(story: Story, step: Step) -> str:
     if step.local is None:
         symbols, numbers = written or rf"{upstream} \text{{ passed back}}", product
     else:
-        local = _numbers(step.local)
+        local = _numbers(steps.local(step))
         symbols = rf"{upstream} \times {_derivative(step.entry, step.source)}"
         local = Latex().at(Text(local, LOOSE), local.startswith("-"))
-        local = rf"\underbrace{{{local}}}_{{{written}}}" if re.search("[a-zA-Z]", written) else local
+        local = rf"\underbrace{{{local}}}_{{{written}}}" if re.search("[a-zA-Z]", written.replace("frac", "")) else local
         numbers = rf"{_numbers(step.upstream)} \times {local} = {product}"
     if step.summed:
         numbers += rf" \xrightarrow{{\text{{sum}}}} {_numbers(step.contribution)}"

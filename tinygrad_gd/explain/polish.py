@@ -118,7 +118,7 @@ def _shorter_sum(term: Term) -> Term:
     if term.head != "add" or len(term.args) > WIDEST:
         return term
     expanded = add(*(piece for part in term.args for piece in _multiplied_out(part)))
-    return min([_collect(term), _collect(expanded)], key=weight)
+    return min(map(_collect, dict.fromkeys([term, expanded])), key=weight)
 
 
 def _multiplied_out(term: Term, budget: int = 2) -> list[Term]:

@@ -50,6 +50,8 @@ def runs(lines: Sequence[str], counter: str, longest: int = LONGEST) -> Iterator
     while start < len(lines):
         count, period = 1, 1
         for p in range(1, min(longest, (len(lines) - start) // FEWEST) + 1):
+            if 1.5 * count * period >= len(lines) - start:
+                break  # no longer body could do much better
             found = rounds(start, p) if patterns[start + p] == patterns[start] else 0
             if found >= FEWEST and found * p > 1.5 * count * period:
                 count, period = found, p

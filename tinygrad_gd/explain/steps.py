@@ -13,6 +13,7 @@ from ..core.graph import Node, Value, walk
 from ..core.op import CONSTANT, Elementwise, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace
+from ..ops.selection import WHERE
 from ..viz.entries import Entry, Step
 from ..viz.folding import Fold, fold
 from ..viz.story import Story
@@ -101,8 +102,8 @@ def _rows(story: Story, step: Step) -> Iterator[Row]:
     if step.local is None:
         yield Row("contribution", written or f"upstream through {entry.op}", shown(step.product))
     else:
-        same = written in ("", shown(step.local))
-        yield Row("× local", partial(entry, source) + ("" if same else f" = {written}"), shown(step.local))
+        same = written in ("", shown(local(step)))
+        yield Row("× local", partial(entry, source) + ("" if same else f" = {written}"), shown(local(step)))
         yield Row("= contribution", arithmetic(step), shown(step.product))
     if step.summed:
         axis = step.summed if step.summed[1:] else step.summed[0]
@@ -118,11 +119,22 @@ def _rows(story: Story, step: Step) -> Iterator[Row]:
         )
 
 
+def local(step: Step) -> Value:
+    return _selected(step, step.local, [source.value for source in step.entry.inputs])
+
+
+def _selected(step: Step, derivative: Value, inputs: list[Value]) -> Value:
+    """The rule of `where` says 1, and leaves it to backprop to drop the other branch. Show that as 0."""
+    if step.entry.node.op is not WHERE:
+        return derivative
+    return np.where(inputs[0], *[derivative, 0][:: 1 if step.position == 1 else -1])
+
+
 def arithmetic(step: Step) -> str:
     """2 × 3, where the two are single numbers."""
-    if np.size(step.upstream) > 1 or np.size(step.local) > 1 or np.size(step.product) > 1:
+    if np.size(step.upstream) > 1 or np.size(local(step)) > 1 or np.size(step.product) > 1:
         return ""
-    return f"{summary(step.upstream)} × {_signed(summary(step.local))}"
+    return f"{summary(step.upstream)} × {_signed(summary(local(step)))}"
 
 
 def addition(source: Entry) -> str:
@@ -155,7 +167,7 @@ def rule(step: Step, notation: Notation, spelling: Callable[[Entry | None], Text
         operands = {e: wrap(e.node) if is_number(e) else named(e) for e in step.entry.inputs}
         inputs, out = [operands[e] for e in step.entry.inputs], named(step.entry)
         if isinstance(node.op, Elementwise):
-            result = node.op.local(step.position, node, out, inputs)
+            result = _selected(step, node.op.local(step.position, node, out, inputs), inputs)
         else:
             flow = node.op.pull(step.position, node, named(None), None, out, inputs)
             result = (flow if type(flow) is tuple else flow.join([flow], step.source.node, ()))[0]

@@ -76,7 +76,9 @@ def symbol(name: str, shape: Shape = (), body: Term | None = None) -> Term:
 
 def exact(value: Any) -> Number:
     """`value` as a fraction, if a short one equals it to the last digit or so."""
-    if isinstance(value, Fraction | int):
+    if type(value) is Fraction:  # a loop that scales by 0.9 would make it grow without end
+        return value if max(abs(value.numerator), value.denominator) < 10**15 else float(value)
+    if isinstance(value, int):
         return Fraction(value)
     if isinstance(value, complex):
         return value if value.imag else exact(value.real)
