@@ -79,7 +79,7 @@ def _check(run: Run) -> None:
     course.peak = np.maximum(course.peak, np.abs(point.theta))
     gain, noise = costs[-2] - costs[-1], objective.noise(point.cost)
     if abs(gain) <= 1e-3 * abs(costs[0] - costs[-1]) + noise:  # while it falls fast, it is not there yet
-        status = "settled" if hasattr(course.optimizer, "review") else run.examine(point).status
+        status = "slowed" if hasattr(course.optimizer, "review") else run.examine(point).status
         run.status, run.point = None if status == "unfinished" else status, point
     if run.status is None and gain > 0 and runs_away(objective, point, course.earlier):
         run.status = "unbounded"

@@ -279,7 +279,7 @@ def _drive(run: Run) -> None:
     native = Native(run)
     descend(run, native)
     native.confirm()
-    if isinstance(course.optimizer, Automatic) and not run.exact and run.status in ("settled", "jitter"):
+    if isinstance(course.optimizer, Automatic) and not run.exact and run.status in ("slowed", "jitter"):
         finish(run)
 
 

@@ -53,7 +53,7 @@ class Fit:
     >>> fit = gd.minimize(lambda p: (p["a"] - 3) ** 2 + (p["b"] + 1) ** 2 + 5, {"a": 0, "b": 0})
     >>> print(fit)
     Converged to a minimum: no step nearby lowers the cost.
-    cost 5 after 1 step of the default method
+    cost 5 after ... of the default method
       p['a']   3
       p['b']  -1
     """

@@ -152,8 +152,12 @@ def _whitening(objective: Objective, theta: Vector, sample: Any, size: int) -> d
     point = small.point(theta)
     hessian, rows = small.hessian(point), np.arange(min(size, small.rows.count))
     once, twice = (small.point(theta, small.rows.take(np.tile(rows, k))).gradient for k in (1, 2))
-    if np.linalg.norm(twice) > 1.5 * np.linalg.norm(once):  # a sum, not a mean
-        hessian = hessian * size / small.rows.count
+    summed = np.linalg.norm(twice) > 1.5 * np.linalg.norm(once)
+    hessian = hessian * size / small.rows.count if summed else hessian
+    if small.survey.kinked:  # kinks add up to a curvature that no Hessian shows: about E[g gᵀ] / E[cost]
+        pairs = np.random.default_rng(0).integers(small.rows.count, size=(4 * len(theta) + 20, 2))
+        _, costs, slopes = map(np.array, zip(*[small.point(theta, small.rows.take(pair)) for pair in pairs]))
+        hessian = hessian + slopes.T @ slopes / (np.sum(np.abs(costs)) or 1) * (size / 2 if summed else 1)
     scale = scale_of(np.diag(hessian))
     values, vectors = decompose(hessian, scale, np.ones(len(theta), bool))
     largest = np.max(np.abs(values))

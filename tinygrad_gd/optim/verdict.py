@@ -33,8 +33,8 @@ def examine(
         return Finding("minimum" if point.finite else "unfinished")
     curved, eps = spectrum(objective, point), objective.survey.eps
     natural = np.fmin(np.sqrt(abs(point.cost) / curved.diagonal), 1)  # a move that changes the cost by itself
-    spare = np.maximum(peak, natural)
-    size = np.where(np.abs(theta) > 1e-3 * spare, np.abs(theta), np.where(spare > 0, spare, 1))
+    spare = np.where(peak > 0, np.maximum(peak, natural), 1)
+    size = np.where(np.abs(theta) > 1e-3 * spare, np.abs(theta), spare)
     magnitude = abs(point.cost) + curved.diagonal @ theta**2
     noise = 16 * objective.noise(point.cost) + 4 * eps * magnitude
 
@@ -43,9 +43,13 @@ def examine(
     newton = -curved.vectors[:, ~weak] @ (along[~weak] / np.abs(curved.values[~weak])) / curved.scale
     tilt = curved.vectors[:, weak] @ along[weak]  # the slope that no curvature answers
     tol = max(tol, math.sqrt(eps))
-    reach = np.maximum(np.abs(theta), np.maximum(np.fmin(natural, peak), tol * peak))
+    reach = np.maximum(np.abs(theta), np.fmin(natural, peak))
     close = np.all(np.abs(newton) <= tol * reach)
-    spent = -slope @ newton <= objective.noise(point.cost) + eps**2 * 100 * magnitude
+    if not close and np.all(np.abs(newton) <= tol * np.maximum(reach, tol * peak)):
+        # Where θ and the cost both vanish, only the way that they have come gives a scale.
+        close = -slope @ newton <= tol**2 * abs(objective.cost(start) - point.cost)
+    blur = objective.noise(point.cost) + eps * math.sqrt(abs(point.cost) * magnitude) + eps**2 * 100 * magnitude
+    spent = -slope @ newton <= (100 if stuck else 1) * blur
     level = np.abs(tilt * curved.scale) @ size <= tol * abs(point.cost) + noise
     if not ((close or spent) and level):
         kink = stuck or objective.survey.kinked
