@@ -143,6 +143,18 @@ def test_random_draws(function, draws):
     assert snapshot.changed() is None
 
 
+def test_draws_after_the_functions_own_seed_may_be_compiled():
+    def cost(x, early):
+        noise = np.random.normal() if early else 0
+        np.random.seed(0)
+        return x * (noise + np.random.normal())
+
+    gradient = gd.jit(gd.grad(cost))
+    assert gradient(1.0, False) == np.random.RandomState(0).normal()
+    with pytest.raises(gd.Error, match="random"):
+        gradient(1.0, True)
+
+
 def test_a_seed_that_turns_out_to_be_none():
     def cost(x, seed):
         return x * np.random.default_rng(seed).normal()

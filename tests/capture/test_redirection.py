@@ -302,6 +302,10 @@ def test_source_is_compiled_once_and_only_when_needed(monkeypatch):
     assert len(compiled) == 1
 
 
+def test_builtin_max_shares_a_tie():
+    assert gd.grad(lambda x: max(x, 0) + min(0, x))(0.0) == 1
+
+
 def test_side_effects_happen_once():
     def cost(x, data):
         data += 1

@@ -100,6 +100,13 @@ def unpacked_from_a_list(t):
     return a * c + b * d + sum(x * y for x, y in points)
 
 
+def shuffled(t):
+    a, rng = np.zeros((3, 3)), np.random.default_rng(1)
+    np.copyto(dst=a, src=np.outer(t, t))
+    rng.shuffle(a)
+    return rng.permutation(a) + rng.choice(t, 3)
+
+
 def zero_dimensional_and_complex(t):
     a, z = np.zeros(()), np.zeros(2, complex)
     alias = a
@@ -112,6 +119,7 @@ CASES = [
     *(filled_in_a_loop, copy_and_alias, views_taken_before, rows_of_a_loop, loop_reads_ahead),
     *(held_by_objects, filled_by_a_helper, masks_and_repeats, numpy_writers, unpacked_from_a_list),
     zero_dimensional_and_complex,
+    shuffled,
 ]
 
 

@@ -42,3 +42,9 @@ def test_hessian(case):
     direction = np.random.default_rng(1).normal(size=len(theta))
     along = central_difference(lambda s: gd.grad(case.cost)(theta + s * direction), 0.0)
     assert_close(hessian @ direction, along, 1e-4)
+
+
+@each_cost
+def test_explain_and_draw(case):
+    assert len(str(gd.explain(case.cost, case.theta0)).splitlines()) > 3
+    assert "->" in gd.draw(case.cost, case.theta0).source

@@ -48,6 +48,24 @@ def fill_series(t):
     return s
 
 
+def query_on_a_local(t):
+    limit = 1.5  # noqa: F841
+    return MIXED.query("x < @limit").y * math.exp(t[0])
+
+
+def array_plus_series(t):
+    plain, tensor = np.zeros(6), np.repeat(t, 2)
+    plain += S * t[0]
+    tensor += SHUFFLED
+    return plain * tensor
+
+
+def relabelled(t):
+    df = F.assign(w=F @ t)
+    df.columns, df.index = list("abcd"), SHUFFLED.index
+    return df["d"] * S
+
+
 def add_in_place(t):
     total = S.copy()
     alias = total
@@ -120,6 +138,9 @@ EXPRESSIONS = [
     write_by_label,
     fill_series,
     add_in_place,
+    array_plus_series,
+    relabelled,
+    query_on_a_local,
 ]
 
 

@@ -75,6 +75,9 @@ def _must_run_once(survey: Survey) -> bool:
     """A first attempt would leave its mark, or could go wrong unnoticed."""
     seen = [reads(code) for code in survey.codes]
     telling = any(code.catches or _TELLING & (code.globals | code.attributes) for code in seen)
+    telling |= not survey.builtins.isdisjoint(
+        ("max", "min")
+    )  # as they are, they branch, and don't share a tie
     return bool(telling or survey.generators or survey.writes - {"fills"})
 
 

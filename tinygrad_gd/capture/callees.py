@@ -7,6 +7,9 @@ our version if they hold a tensor.
 from __future__ import annotations
 
 import functools
+import inspect
+import sys
+import warnings
 import weakref
 from collections.abc import Sequence
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, SimpleNamespace
@@ -33,6 +36,7 @@ _CODES: dict[int, Any] = {}
 
 # These look at their caller's frame, or can't lose a gradient.
 _DIRECT = {super, locals, globals, vars, dir, eval, exec, breakpoint, len, range, int, bool, abs, print, id}
+_DIRECT |= {warnings.warn, sys._getframe}
 _CONTAINERS = {list, dict, set, str, tuple}
 _WRITE_TO_FIRST = {np.fill_diagonal, np.copyto, np.put, np.putmask, np.place, np.put_along_axis}
 _CALL_BACK = {"builtins", "functools", "_functools", "itertools", "numpy", "scipy", "pandas"}
@@ -52,6 +56,8 @@ def redirect(function: Any) -> Any:
             return _tensor_method(function)
         if type(inner) is FunctionType and (is_users(inner) or _wraps_users(inner)):
             return MethodType(recompiled(inner), receiver)
+        if getattr(inner, "__name__", "") in ("query", "eval"):  # pandas finds `@name` in its caller's frame
+            return function
     elif kind is BuiltinFunctionType:
         if function in _DIRECT or type(function.__self__) in _CONTAINERS:
             return function
@@ -224,7 +230,8 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
         tensor = writable(receiver) if name in ("fill", "put", "__setitem__") else as_tensor(receiver)
         return getattr(tensor, name)(*args, **kwargs)
     if (name == "at" and type(receiver) is np.ufunc) or (home == "numpy" and _writes_to_first(function)):
-        args = (writable(args[0]), *args[1:])
+        first = args[0] if args else kwargs.pop(next(iter(inspect.signature(function).parameters)))
+        args = (writable(first), *args[1:])
     if type(function) is np.ufunc or type(receiver) is np.ufunc:
         count = function.nin if type(function) is np.ufunc else len(args)
         args = (*map(_operand, args[:count]), *map(writable, args[count:]))

@@ -43,10 +43,19 @@ def _lognormal(draw: Function, mean: Value = 0.0, sigma: Value = 1.0, size: Any 
     return np.exp(_shifted(lambda size: np.log(draw(size=size)), mean, sigma, size))
 
 
+def _shuffle(draw: Function, x: Any) -> None:
+    order = np.arange(len(x))
+    draw(order)
+    x[:] = [x[k] for k in order] if type(x) is list else x[order]
+
+
 # Each takes the generator's method. The same underlying draw gives a value that is smooth in the parameters.
 DRAWS: dict[str, Function] = {
     **dict.fromkeys(("normal", "laplace", "logistic", "gumbel"), _shifted),
     "lognormal": _lognormal,
+    "shuffle": _shuffle,
+    "permutation": lambda draw, x: asarray(x)[draw(len(x))],
+    "choice": lambda draw, a, *args, **kwargs: asarray(a)[draw(len(a), *args, **kwargs)],
     "uniform": lambda draw, low=0.0, high=1.0, size=None: _shifted(draw, low, asarray(high) - low, size),
     "exponential": lambda draw, scale=1.0, size=None: _shifted(draw, 0.0, scale, size),
 }

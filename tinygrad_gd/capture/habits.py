@@ -27,8 +27,9 @@ _KEEPERS = _words("append appendleft extend insert update setdefault add pop pop
 _UFUNCS = {name: f.nin for name, f in vars(np).items() if isinstance(f, np.ufunc)}
 _POSITIONAL_OUT = _UFUNCS | {"dot": 2, "clip": 3, "cumsum": 3, "cumprod": 3, "take": 3, "outer": 2}
 _NEW_ARRAYS = _UFUNCS.keys() | _words("""
-    zeros ones empty full eye identity zeros_like ones_like empty_like full_like array arange linspace sum mean
-    var std prod dot outer where clip cumsum concatenate stack hstack vstack norm float int len logsumexp
+    zeros ones empty full eye identity zeros_like ones_like empty_like full_like array arange linspace
+    sum mean var std prod dot outer where clip cumsum concatenate stack hstack vstack norm float int len
+    logsumexp
 """)
 
 
@@ -78,7 +79,7 @@ def writes(code: CodeType) -> frozenset[str]:
         s.opname == "STORE_DEREF" and s.argval in code.co_freevars for s in steps
     ):
         found.add("keeps")
-    most = max((s.arg for s in steps if s.opname == "CALL"), default=0)
+    most = max((s.arg for s in steps if s.opname in ("CALL", "CALL_KW")), default=0)
     if (
         any(s.opname in ("STORE_SUBSCR", "STORE_SLICE") for s in steps)
         or any(s.opname == "BINARY_OP" and s.argrepr.endswith("=") for s in steps)
@@ -96,7 +97,7 @@ def _strings(constants: tuple[Any, ...]) -> Iterator[str]:
     """Among these are the keywords of the calls."""
     for constant in constants:
         if isinstance(constant, CodeType | tuple):
-            yield from _strings(getattr(constant, "co_consts", constant))
+            yield from _strings(constant.co_consts if isinstance(constant, CodeType) else constant)
         elif type(constant) is str:
             yield constant
 

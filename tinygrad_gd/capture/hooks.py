@@ -47,9 +47,15 @@ def binary(name: str, a: Any, b: Any) -> Any:
     elif type(a) in _NUMBERS and (method := _users_method(b, f"__r{name}__")):
         if type(a) is not np.ndarray and (result := method(b, a)) is not NotImplemented:
             return result
-    elif type(b) not in (list, tuple, dict) and tensors_in(b) and package_of(type(a)) in ("pandas", "scipy") or package_of(type(b)) == "tinygrad_gd" and type(a).__module__.startswith("numpy.polynomial"):
+    elif _should_defer(a, b):
         return getattr(b, f"__r{name}__")(a)
     return _BINARY[name](_beside(b, a), _beside(a, b))
+
+
+def _should_defer(a: Any, b: Any) -> bool:
+    """Left to itself, `a` would make a plain array of our `b`, as in `frame @ tensor`."""
+    ours = package_of(type(b)) == "tinygrad_gd"
+    return ours and type(a).__module__.startswith(("pandas", "scipy", "numpy.polynomial"))
 
 
 def _beside(other: Any, x: Any) -> Any:
@@ -95,7 +101,7 @@ class _Setter:
         vars(self)["setter"] = setter
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self.setter(value)
+        vars(self)["setter"](value)
 
 
 def holder(x: Any, name: str) -> Any:
@@ -209,7 +215,7 @@ def caught() -> None:
     if (
         isinstance(error, AttributeError)
         and isinstance(error.obj, Tensor)
-        and hasattr(np.ndarray, error.name)
+        and hasattr(np.ndarray, error.name or "")
     ):
         error = UnsupportedError(f"`.{error.name}` has no derivative here. Use another NumPy function.")
     if isinstance(error, UnsupportedError) and trace is not None:

@@ -21,7 +21,7 @@ Structure = Any
 def flatten(
     nest: Any, is_leaf: Callable[[Any], bool] | None = None, tables: bool = False
 ) -> tuple[list[Any], Structure]:
-    """With `tables`, the labels of a Series or a DataFrame go into the structure, and its values are a leaf."""
+    """With `tables`, the labels of pandas objects go into the structure, and their values are leaves."""
     leaves: list[Any] = []
 
     def visit(item: Any) -> Structure:

@@ -84,8 +84,9 @@ class Snapshot:
         """The name of a random generator that has been used since, or None."""
         events = [event[1:] for event in list(EVENTS) if event[0] > self._serial]
         for label, generator, state in self._states:
-            # Draws that follow the function's own seed are the same at every call.
-            if state is None or (state_of(generator) != state and (generator, state) not in events):
+            # Draws after the function's own seed are the same at every call, so only earlier ones count.
+            seeded_from = [before for seeded, before in events if seeded is generator]
+            if state is None or (seeded_from[0] if seeded_from else state_of(generator)) != state:
                 return label
         return self._unseeded or ("a generator with no seed" if (None, None) in events else None)
 

@@ -7,6 +7,7 @@ can't read stale numbers unnoticed. It gets its old contents back when the call 
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -109,7 +110,7 @@ def now(value: Any) -> Any:
 def all_now(nest: Any) -> Any:
     """`now` through lists, tuples and dicts. One that holds no shadowed array stays the same object."""
     kind = type(nest)
-    if not SHADOWS or not issubclass(kind, list | tuple | dict):
+    if not SHADOWS or not issubclass(kind, list | tuple | dict | collections.deque):
         return now(nest)
     old = list(nest.values() if isinstance(nest, dict) else nest)
     new = [all_now(item) for item in old]

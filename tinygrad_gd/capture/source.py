@@ -4,10 +4,12 @@ from __future__ import annotations
 import __future__
 
 import ast
+import contextlib
 import copy
 import dis
 import functools
 import linecache
+import threading
 import warnings
 from collections.abc import Iterator
 from types import CodeType
@@ -17,14 +19,22 @@ Definition = ast.FunctionDef | ast.Lambda
 
 # These depend on how a module was compiled (whole, or statement by statement), not on what it means.
 _INCIDENTAL = {"PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "RESUME", "NOT_TAKEN"}
+_LOCK = threading.RLock()
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """The user saw any SyntaxWarning at import. Two threads in here at once would leave the filter on."""
+    with _LOCK, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def definition(code: CodeType) -> tuple[Definition, str | None] | None:
     """A fresh tree of `code` and the name of the class around it; None if the source is gone or edited."""
     for text in _texts(code):
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _quietly():
                 tree = ast.parse(text)
             for node, owner in _candidates(tree, code, None):
                 if _same(code, compiled(node, owner, code), node):
@@ -74,7 +84,7 @@ def compiled(node: Definition, owner: str | None, like: CodeType) -> CodeType:
     if owner is None:
         module.body = [scope]
     flags = like.co_flags & __future__.annotations.compiler_flag
-    with warnings.catch_warnings(action="ignore"):  # the user saw any SyntaxWarning at import
+    with _quietly():
         code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     for _ in range(3 if owner else 2):
         code = inner_codes(code)[-1]

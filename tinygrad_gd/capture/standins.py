@@ -177,7 +177,9 @@ for _module, _kind, _names in ((math, float, f"{_SAME} {_REAL}"), (cmath, comple
     for _name, _ours in {**{name: getattr(np, name) for name in _names.split()}, "log": _log}.items():
         STANDINS[getattr(_module, _name)] = _checked(getattr(_module, _name), _ours, _kind)
     for _name in ("isnan", "isinf", "isfinite"):
-        STANDINS[getattr(_module, _name)] = lambda x, test=getattr(np, _name): bool(test(x))
+        STANDINS[getattr(_module, _name)] = functools.partial(
+            lambda test, x: bool(test(x)), getattr(np, _name)
+        )
 for _name, _twin in {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}.items():
     STANDINS[getattr(math, _name)] = _checked(getattr(math, _name), _special(_twin))
 

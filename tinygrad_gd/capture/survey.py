@@ -184,10 +184,14 @@ class Survey:
                 self._link(
                     f"{label}.{name}", "getattr({holder}, {key}, MISSING)", x, name, getattr(x, name, MISSING)
                 )
-            elif name in state or (owners and not is_class and name[:2] != "__"):
-                if not owners or type(owners[0][name]) is not functools.cached_property or name in state:
-                    self._entry(f"{label}.{name}", state, name)
+            elif name in state or (owners and not is_class and _may_be_hidden(name, owners[0][name])):
+                self._entry(f"{label}.{name}", state, name)
         done |= wanted
+
+
+def _may_be_hidden(name: str, member: Any) -> bool:
+    """Would it be a change if an instance got an attribute of its own in place of this one of its class?"""
+    return not name.startswith("__") and type(member) is not functools.cached_property
 
 
 def _is_filled(cell: Any) -> bool:

@@ -124,4 +124,4 @@ def update(ufunc: np.ufunc, x: Tensor, other: Value) -> Value:
     if not np.can_cast(result.dtype, x.dtype, "same_kind"):
         raise KindError(f"A result of {result.dtype} can't be written into {x.dtype}. Write `a = a + b`.")
     setitem(x, ..., result)
-    return x
+    return x if type(result) is Tensor else result  # `array += series` gives a Series, whose labels align

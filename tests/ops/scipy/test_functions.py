@@ -220,6 +220,8 @@ def test_every_function_has_a_case():
         "scipy.integrate._ivp",
     )
     missing = {f for f in ours - {p.values[0] for p in CASES} if not f.__module__.startswith(elsewhere)}
+    apart = ("ndimage", "smoothers", "rotations", "summaries")  # in test_filters_and_metrics.py
+    missing = {f for f in missing if not getattr(TABLE[f].args[1], "__module__", "").endswith(apart)}
     assert len(ours) > 100
     assert {f.__qualname__ for f in missing if "_frozen" not in f.__qualname__} == set()
 

@@ -169,7 +169,7 @@ class Labelled(Tensor):
         self.write(lambda positions, new: positions.__setitem__(plain(key), new), value)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(bare(self) if self.ndim == 1 else self.axes[1])
+        yield from bare(self) if self.ndim == 1 else self.axes[1]
 
     def __contains__(self, key: Any) -> bool:
         return key in self.axes[-1]
@@ -197,7 +197,7 @@ class Labelled(Tensor):
         frame = sys._getframe(1)
         ours = frame.f_code.co_filename.startswith(LIBRARIES) or frame.f_code.co_name == "__instancecheck__"
         package = frame.f_globals.get("__name__", "").partition(".")[0]
-        return Labelled if ours or package in ("pandas", "scipy") else PANDAS[self.ndim - 1]  # type: ignore[no-any-return]
+        return Labelled if ours or package in ("pandas", "scipy") else PANDAS[self.ndim - 1]
 
 
 def aligned(a: Any, b: Any, join: str = "outer", axis: Any = None) -> tuple[Any, Any]:

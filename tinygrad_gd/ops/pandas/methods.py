@@ -15,7 +15,7 @@ from ...core.op import as_tensor
 from .labelled import PANDAS, Indexer, Labelled, aligned, bare, label, lift, plain, same_axes, unsupported
 from .summaries import REDUCTIONS, SCANS, Exponential, Groups, Rolling, reduction, scan
 
-_STRICT = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+_STRICT: set[Any] = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 _STRICT |= {np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 
 
@@ -28,7 +28,7 @@ def elementwise(ufunc: Any, *args: Any, axis: Any = None) -> Any:
     tables = [operands[k] for k in at]
     name = tables[0].name if all(x.name == tables[0].name for x in tables) else None
     if len(tables) == 2:
-        pair = aligned(*tables, axis=axis)
+        pair = aligned(tables[0], tables[1], axis=axis)
         if ufunc in _STRICT and not all(x.ndim < y.ndim or same_axes(x, y) for x, y in zip(tables, pair)):
             raise InputError("Only tables with identical labels can be compared. Use `.reindex` on one.")
         operands[at[0]], operands[at[1]] = pair
@@ -229,7 +229,7 @@ _METHODS: dict[str, Any] = {
     "copy": lambda self, deep=True: self.like(self),
     "to_numpy": lambda self, dtype=None, copy=False: bare(self if dtype is None else self.astype(dtype)),
     "keys": lambda self: self.axes[-1],
-    "get": lambda self, key, default=None: self[key] if key in self else default,
+    "get": lambda self, key, default=None: default if key not in self.axes[-1] else self[key],
     "items": lambda self: ((key, self[key]) for key in self.axes[-1]),
     "iterrows": lambda self: ((key, self.iloc[k]) for k, key in enumerate(self.axes[0])),
     "to_dict": lambda self: {key: x.to_dict() if x.ndim else x for key, x in self.items()},

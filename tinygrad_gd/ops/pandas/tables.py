@@ -149,11 +149,20 @@ class Table:
             gaps[name] = gaps[name].mask(plain(np.isnan(self[name])))
         return Table(gaps.dropna(**how), self.live)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "columns":
+            renamed = dict(zip(self.frame.columns, value))
+            self.live = {renamed[old]: x for old, x in self.live.items()}
+        if name in ("index", "columns"):
+            setattr(self.frame, name, plain(value))
+        else:
+            super().__setattr__(name, value)
+
     def __len__(self) -> int:
         return len(self.frame)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.frame)
+        yield from self.frame
 
     def __contains__(self, name: Any) -> bool:
         return name in self.frame

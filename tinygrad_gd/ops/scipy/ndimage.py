@@ -63,7 +63,7 @@ def uniform_filter1d(input: Any, size: int, axis: int = -1, **edges: Any) -> Val
 
 
 def _every_axis(one: Any, input: Any, widths: Any, how: dict[str, Any]) -> Value:
-    for axis, width in enumerate(widths if np.ndim(widths) else [widths] * np.ndim(input)):
+    for axis, width in enumerate(widths if np.ndim(inexact(widths)) else [widths] * np.ndim(input)):
         input = one(input, width, axis, **how)
     return input
 
