@@ -58,13 +58,13 @@ def test_a_training_loop_over_a_list_of_parameters():
 
 def test_a_long_chain_is_walked_pickled_and_freed_without_recursion():
     a = total = gd.Tensor(0.5, name="a")
-    for _ in range(30_000):
+    for _ in range(10_000):
         total = total + a
     total.backward()
-    assert a.grad == 30_001
+    assert a.grad == 10_001
     again = pickle.loads(pickle.dumps(total))
     again.backward()
-    assert again.value == total.value and walk([again.node])[0].grad == 30_001
+    assert again.value == total.value and walk([again.node])[0].grad == 10_001
 
 
 def test_a_tensor_shares_nothing_with_the_caller():

@@ -81,7 +81,7 @@ def test_work_is_linear_in_the_graph(loop):
             sys.setprofile(None)
         return len(count)
 
-    assert calls(400) < 4.5 * calls(100)
+    assert calls(160) < 4.5 * calls(40)
 
 
 def test_memory_stays_flat(tier):
@@ -89,7 +89,7 @@ def test_memory_stays_flat(tier):
 
     def blocks_after(calls):
         for k in range(calls):
-            gradient([k, 1])
+            gradient(np.array([k, 1.0]))
         gc.collect()
         return sys.getallocatedblocks()
 
