@@ -161,3 +161,23 @@ def test_plain_grad_compiles_a_graph_that_it_keeps_meeting_and_is_never_stale():
         lam, X[k % 23] = k / 7, rng.normal(size=11)
         np.testing.assert_allclose(gradient(w), by_hand(w, X, y, lam), rtol=1e-10)
     assert Module.compiled > before
+
+
+def recurrence(t, series):
+    """Kinks, a branch, small arrays, and a pole that `where` drops at zero."""
+    state, total = np.array([0.5, 1.0]) * t[0], 0.0
+    for x in series:
+        state = np.tanh(np.array([[0.5, 0.1], [-0.2, 0.7]]) @ state * t[1] + x)
+        total += np.maximum(state[0], 0.1) ** 1.5 + np.linalg.norm(state) + abs(state[1]) * np.mean(state)
+        total += np.where(x != 0, np.sqrt(t[2] * x**2), 0.0) + (t[2] if t[0] > 0 else 0)
+    return total
+
+
+def test_a_long_loop_is_swept_backwards_until_it_needs_masks():
+    fast, series = gd.jit(gd.grad(recurrence)), rng.normal(size=60)
+    for t, x, swept in ([0.9, 0.2, 0.5], 1, True), ([-0.3, 0.7, 1.5], 2, True), ([0.9, 0.2, 0.5], 0, False):
+        series[7] = x
+        expected = central_difference(lambda t: recurrence(t, series), t)
+        np.testing.assert_allclose(fast(np.array(t), series), expected, rtol=1e-6)
+        (signature,) = fast.signatures.values()
+        assert fast.compiled and bool(signature.branches[0].run.backward) == swept

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,13 +14,10 @@ from ..core.op import INPUT, NO_SETTINGS, PYTHON_DTYPES, as_node
 from ..ops.logic import AND, EQUAL, NOT_EQUAL, OR
 from ..ops.reductions import ALL
 from ..rewrite.simplify import simplify
-from .interpreter import Interpreter, suits
+from .interpreter import SWEEP, CannotSweep, Interpreter, suits
 from .kernel import Kernel, TooLong, host_step
-from .storage import summed
 
 GUARD, ALARM = 1, 2  # bits of a status
-LONG = 400  # a graph with more nodes is interpreted, if they are small
-SMALL_AVERAGE = 40
 Runner = Callable[..., tuple[int, list[Value]]]
 Guards = Sequence[tuple[Node, Value]]
 
@@ -58,14 +54,18 @@ class Program:
         flags = [_all_of([_holds(*guard) for guard in guards]), _all_of(alarms)][
             : 2 if alarms else bool(guards)
         ]
-        nodes = simplify([*outputs, *flags], dict(zip(inputs, self.inputs)), careful)
-        self.outputs, self.flags = nodes[: len(outputs)], nodes[len(outputs) :]
-        order = walk(nodes)
-        entries = sum(math.prod(node.shape) * summed(node) for node in order)
-        self.shared: Runner | None = None  # a runner that serves any strides
-        if len(order) > LONG and entries <= SMALL_AVERAGE * len(order) and suits(order):
-            self.shared = Interpreter(self.inputs, self.outputs, self.flags)
         self.kernels: dict[Any, Runner] = {}
+        self.shared: Runner | None = None  # a runner that serves any strides
+        order = walk([*outputs, *flags])
+        if any(node.op is SWEEP for node in order):
+            self.shared = lambda *_: (ALARM, [])  # unless it can be done, ask for a careful trace
+            with contextlib.suppress(CannotSweep):
+                self.shared = Interpreter(inputs, outputs, flags, order) if suits(order) else self.shared
+            return
+        nodes = simplify([*outputs, *flags], dict(zip(inputs, self.inputs)), careful, order)
+        self.outputs, self.flags = nodes[: len(outputs)], nodes[len(outputs) :]
+        if suits(order := walk(nodes)):
+            self.shared = Interpreter(self.inputs, self.outputs, self.flags, order)
 
     def __call__(self, *arguments: Value) -> list[Value] | None:
         status, outputs = self.run(*arguments)

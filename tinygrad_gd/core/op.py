@@ -24,6 +24,7 @@ SMALL = 512  # inside a trace, results of more entries than this wait until they
 OPS: dict[str, Op] = {}
 NO_SETTINGS: Settings = {}
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
+PLAIN = {*PYTHON_DTYPES, np.ndarray, np.float64}
 
 # A gradient travels with a mask of the entries that reach the cost (None: all do). It is zero elsewhere.
 Flow = tuple[Value, Value]
@@ -75,36 +76,34 @@ class Op:
 
     def __call__(self, *operands: Value, **settings: Any) -> Value:
         for operand in operands:
-            if type(operand) is not np.ndarray and isinstance(operand, Tensor):
+            if type(operand) is Tensor or (type(operand) not in PLAIN and isinstance(operand, Tensor)):
                 return wrap(self.record(tuple(map(as_node, operands)), settings or NO_SETTINGS))
         return self.compute(*operands, **settings)
 
     def record(self, inputs: tuple[Node, ...], settings: Settings) -> Node:
-        trace, small = None, True
+        shape: Shape = ()
+        trace, values, small = None, [], True  # small: scalars, and small arrays of one shape
         for source in inputs:
-            if source.trace is not trace:
-                trace = inner(trace, source.trace)
-            if source.shape or source.value is None:
+            if source.trace is not trace and source.trace is not None:
+                trace = source.trace if trace is None else inner(trace, source.trace)
+            values.append(source.value)
+            if source.value is None:
                 small = False
-        value = None
-        if not small and (active := trace or current.get()):
-            unread = active.root.unread
-            if (
-                unread or active.root.place
-            ):  # a rule's step on constants waits too: it may be as long as the data
-                trace = trace or active.root
-            if (
-                unread
-                and self.infer is None
-                and (waiting := unread.defer(self, inputs, settings)) is not None
-            ):
+            elif source.shape != shape and source.shape:
+                shape, small = source.shape, small and not shape and source.value.size <= SMALL
+        value, waits = None, False
+        if (not small or "shape" in settings) and (active := trace or current.get()):
+            root = active.root
+            if root.unread or root.place:  # a rule's step on constants may be as long as the data too
+                trace = trace or root
+            if trace is not None and self.infer is not None:
+                shape, dtype = self.infer(*inputs, **settings)
+                waits = math.prod(shape) > SMALL or not all(map(_is_small, inputs))
+            elif root.unread and (waiting := root.unread.defer(self, inputs, settings)) is not None:
                 return as_node(waiting)
-        if not small and trace is not None and self.infer is not None:
-            shape, dtype = self.infer(*inputs, **settings)
-            small = math.prod(shape) <= SMALL and all(map(_is_small, inputs))
-        if small or trace is None or self.infer is None:
+        if not waits:
             try:
-                value = self.compute(*map(evaluate, inputs), **settings)
+                value = self.compute(*(values if small else map(evaluate, inputs)), **settings)
             except Exception:
                 for source in inputs:  # if J catches this, what it does next holds for these values only
                     assume(source)
@@ -258,13 +257,14 @@ def as_array(value: Any) -> Any:
 
 def as_node(operand: Value) -> Node:
     """The node of a tensor, or a constant that holds `operand` as it is now."""
-    if isinstance(operand, Tensor):
-        return operand._node or operand.node
-    dtype = PYTHON_DTYPES.get(type(operand))
+    kind = type(operand)
+    if kind is Tensor:
+        return operand._node or operand._cell.read()  # type: ignore[no-any-return]
+    dtype = PYTHON_DTYPES.get(kind)
     if dtype is not None:  # it stays a Python number, which does not widen float32
         return Node(CONSTANT, (), NO_SETTINGS, (), dtype, operand, None, None)
-    if isinstance(operand, list | tuple) and holds_tensor(operand):
-        return as_node(TABLE[np.stack](operand))
+    if kind not in PLAIN and holds_tensor(operand):
+        return operand.node if isinstance(operand, Tensor) else as_node(TABLE[np.stack](operand))
     array = as_array(operand)
     if not array.shape:
         array = array[()]

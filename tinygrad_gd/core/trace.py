@@ -25,6 +25,7 @@ class Trace:
 
     guards: list[tuple[Node, Value]] | None = None  # in a graph that will run again: the values it assumes
     alarms: list[Node] | None = None  # likewise: flags that are true while every derivative is finite
+    hasty = False  # a tripped alarm will be met with a new trace, so this one may cut corners that trip it
     escape: Error | None = None  # kept, because the user's `except` or NumPy may swallow the error
     borrow: Callable[[Any], bool] | None = None  # says that a large array won't change, so needs no copy
     place: Place = None  # while set, new nodes are charged to this place

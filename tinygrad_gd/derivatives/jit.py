@@ -123,7 +123,7 @@ class Jit(Transformed[P]):
         signature.credit = min(signature.credit, MOST_BRANCHES * CALLS_PER_TRACE) - CALLS_PER_TRACE
         before = Snapshot(self.function, *signature.statics)
         try:
-            recording = record(self.function, args, kwargs, alarms=True)
+            recording = record(self.function, args, kwargs, alarms=True, hasty=not signature.careful)
         except LimitError:
             raise
         except Exception:

@@ -111,9 +111,10 @@ def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[E
 def _compiled(inputs: list[Node], values: list[Value], root: Trace, work: Any, careful: bool) -> Any:
     from ..compiler import Program
 
+    before = root.guards, root.alarms
     root.guards, root.alarms = guards, alarms = list[tuple[Node, Value]](), list[Node]()
     try:
         outputs = [as_node(x) for x in work(True)]
     finally:
-        root.guards = root.alarms = None
+        root.guards, root.alarms = before
     return Program(inputs, outputs, guards, alarms, careful).runner(values)

@@ -19,6 +19,7 @@ from ..core.trace import MAX_NODES, Trace, current
 from ..rewrite import ties
 from .blocks import call_in_blocks, holds_unread
 from .diagnosis import is_sound, report_non_finite
+from .sweeps import swept
 
 P = ParamSpec("P")
 
@@ -92,7 +93,11 @@ class Tape:
         return found
 
     def gradient(self, record: bool) -> list[Value]:
-        (cost,) = self.outputs
+        (cost,), active = self.outputs, current.get()
+        if record and self.root.hasty and len(self.routes) == 1 and active and not active.differentiating:
+            end = self.routes[0].new.get(cost, cost)
+            if found := swept(end, self.variables, self.order, self.root, lambda: self.gradient(False)):
+                return found
         return self.pull({cost: (cost.dtype.type(1), None)}, record)
 
     def check(self, derivatives: Sequence[Value]) -> None:

@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     queries,
     rearranging,
     reductions,
+    scalars,
     scans,
     scipy,
     selection,

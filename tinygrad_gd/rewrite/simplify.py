@@ -40,7 +40,7 @@ FEW_PIECES = 32
 
 
 def simplify(
-    outputs: Sequence[Node], inputs: dict[Node, Node] | None = None, careful: bool = True
+    outputs: Sequence[Node], inputs: dict[Node, Node] | None = None, careful: bool = True, order: Sequence[Node] = ()
 ) -> list[Node]:
     """Equal outputs. `inputs` maps nodes whose values may change to the INPUT nodes that take their place.
 
@@ -49,7 +49,7 @@ def simplify(
     """
     new = dict(inputs or {})
     builder = Simplifier(careful)
-    for node in walk(outputs):
+    for node in order or walk(outputs):
         if node in new:
             continue
         if node.inputs:
@@ -167,6 +167,8 @@ class Simplifier:
             return self.expanded(_picked, [x, inputs[2]], NO_SETTINGS, shape, x.dtype)
         if x.shape == shape and op in (RESHAPE, BROADCAST) and type(x.value) not in PYTHON_DTYPES:
             return x
+        if op is INDEX and settings["key"] == tuple(map(range, x.shape)):
+            return self.fitted(x, shape, x.dtype)
         if x.op is op and op in (RESHAPE, BROADCAST):
             return self.make(op, x.inputs, settings, shape, x.dtype)
         if x.op is BROADCAST and not x.inputs[0].shape and len(inputs) == 1:
@@ -253,7 +255,7 @@ def _expansion(function: Function, settings: Any, *kinds: Any) -> tuple[list[Nod
     token = current.set(None)
     try:
         with Trace() as root, np.errstate(all="ignore"):
-            stand_ins = [_stand_in(root, *kind) for kind in kinds]
+            stand_ins = [stand_in(root, *kind) for kind in kinds]
             result: Value = function(*map(wrap, stand_ins), **dict(settings))
             order = [] if result is None else walk([as_node(result)])
     finally:
@@ -261,7 +263,7 @@ def _expansion(function: Function, settings: Any, *kinds: Any) -> tuple[list[Nod
     return stand_ins, [] if any(node.op.expand is function for node in order) else order
 
 
-def _stand_in(root: Trace, shape: Shape, dtype: Any, weak: bool, landmark: float | None) -> Node:
+def stand_in(root: Trace, shape: Shape, dtype: Any, weak: bool, landmark: float | None) -> Node:
     value = dtype.type(1 if landmark is None else landmark)
     if landmark is not None:
         return Node(CONSTANT, (), NO_SETTINGS, (), dtype, value.item() if weak else value, root, None)
