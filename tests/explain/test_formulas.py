@@ -1,5 +1,7 @@
 """Formulas are short, and their source gives gd.grad's numbers away from where they were derived."""
 
+import functools
+import math
 import re
 import subprocess
 import sys
@@ -7,7 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import sparse, special
 from support import shared_module
 
 import tinygrad_gd as gd
@@ -298,6 +300,31 @@ def test_lists_whole_numbers_and_frames_can_vary():
 
     gradient = compiled(gd.explain(cost, 1.0, pd.DataFrame({"x": [1.0, 2, 3], "y": [2.0, 1, 0]})).source)
     assert gradient(1.0, pd.DataFrame({"x": [3.0, 1], "y": [1.0, 1]}), scale=2) == 24
+
+
+def test_data_that_could_not_vary_is_checked():
+    matrix, frame = sparse.csr_matrix(np.eye(2)), pd.DataFrame({"x": [1.0, 2], "kind": ["a", "b"]})
+
+    def cost(w, S, frame, X=None):
+        return np.sum(S @ w * frame.x[frame.kind == "a"].sum() * X)
+
+    gradient = compiled(
+        gd.explain(functools.partial(cost, X=np.array([2.0, 3])), [1, 1], matrix, frame).source
+    )
+    assert_same(gradient([5, 5], matrix.copy(), frame.copy()), np.array([2.0, 3]))
+    for other in [(2 * matrix, frame), (matrix, frame.assign(kind="a"))]:
+        with pytest.raises(ValueError, match="holds only for"):
+            gradient([5, 5], *other)
+
+
+def test_a_custom_op_is_written_into_the_source():
+    @gd.custom_op(derivative=lambda out, x: 2 / math.sqrt(math.pi) * np.exp(-x * x))
+    def my_erf(x):
+        return np.vectorize(math.erf)(x)
+
+    lesson = gd.explain(lambda x: my_erf(x) ** 2, 1.0)
+    assert "my_erf(x)" in lesson.formula
+    assert_same(compiled(lesson.source)(0.5), np.float64(4 * math.erf(0.5) * math.exp(-0.25) / math.pi**0.5))
 
 
 def test_argnums():

@@ -14,7 +14,7 @@ from ..viz.story import Story
 from .lengths import generalise
 from .notation import ATOM, Notation, Text
 from .polish import definition, polish
-from .problem import Axis, Problem, free_lengths, loosen
+from .problem import Axis, Problem, free_lengths, loosen, signature
 from .recording import record
 from .repeats import pattern
 from .terms import Term
@@ -64,7 +64,7 @@ class Derivation:
         self.constants, self.rounds, self.named = translation.constants, translation.rounds, translation.named
         looped = [term for term in self.rounds if term.data is not None]
         roots = [translation.terms[node] for node in recording.gradients]
-        polished = polish([*roots, *(term.data for term in looped)], self.named)
+        polished = polish([*roots, *(term.data for term in looped)], self.named, looped)
         self.gradients, self._bodies = polished[: len(roots)], dict(zip(looped, polished[len(roots) :]))
         self.order = self._needed()
 
@@ -100,8 +100,10 @@ class Layout:
         self.inputs: dict[Term, str] = {}
         self.constants: dict[str, Any] = {}
         self.tables: list[str] = []  # the names that a loop fills in, one round at a time
-        arguments = derivation.problem.arguments if derivation.problem else ()
+        problem = derivation.problem
+        arguments = [*problem.arguments, *signature(problem.function).parameters] if problem else []
         self._taken = RESERVED | {*arguments} | {letter.name for letter in derivation.letters}
+        self._shown: set[str] = set()
         self._families: dict[Any, str] = {}
         self._turns = Counter[str]()
         self._name_inputs()
@@ -120,7 +122,9 @@ class Layout:
 
     def _call(self, term: Term, name: str, turn: int | None = None) -> None:
         text = self.notation.name(name, turn)
-        self.notation.written[term] = Text(self.notation.bracket(text) if " " in name else text, ATOM)
+        bare = " " not in re.sub(r"\[[^][]*\]|\([^()]*\)", "", name) and not name.startswith(("-", "~"))
+        self._shown.add(name)
+        self.notation.written[term] = Text(text if bare else self.notation.bracket(text), ATOM)
 
     def _name_inputs(self) -> None:
         for letter in self.derivation.letters:
@@ -186,9 +190,9 @@ class Layout:
                 alike = [other for other in derivation.rounds if other.name == term.name]
                 self.constants[name] = np.array([derivation.constants[other] for other in alike])
             return self._call(term, self._families[family], derivation.rounds[term])
-        typed = not self.notation.code and len(term.name) <= 24 and term.name not in self._taken
+        typed = not self.notation.code and len(term.name) <= 24 and term.name not in self._shown
         name = self._unique(term.name)
-        self._taken.add(term.name)
+        self._shown.add(term.name)
         self.constants[name] = derivation.constants[term]
         self._call(term, term.name if typed else name)
 

@@ -78,13 +78,11 @@ def generalise(samples: Sequence[tuple[Sizes, Recording]]) -> dict[Node, Outline
     for node, (shape, settings, _) in outlines.items():
         if any(isinstance(n, Length) and n <= 1 for n in shape):  # it would be taken for broadcasting
             raise Mismatch
-        if (
-            node.op is SCATTER
-            and shape
-            and type(shape[0]) is Length
-            and _lists_all(settings["keys"], shape[0])
-        ):
-            raise Mismatch  # J reads θ[0] and θ[1]: a longer θ works, but is not what is meant
+        if node.op is SCATTER and isinstance(shape[0], Length):
+            keys = settings["keys"]
+            alone = node in samples[0][1].gradients and all(type(key[0]) is int for key in keys)
+            if alone or _lists_all(keys, shape[0]):
+                raise Mismatch  # J reads θ[0] and θ[1]: a longer θ works, but is not what is meant
     return outlines
 
 

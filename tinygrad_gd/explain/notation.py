@@ -160,7 +160,7 @@ class Notation:
         groups: dict[Any, list[Term]] = {}  # a / 2 + b / 2 = (a + b) / 2
         for part in parts:
             size = abs(factors(part)[0])
-            alone = size == 1 or part.name or not part.args or parts[8:] or part in self.abbreviated
+            alone = size == 1 or part.name or not part.args or parts[5:] or part in self.abbreviated
             groups.setdefault(part if alone else size, []).append(part)
         signed = []
         for size, group in groups.items():
@@ -170,7 +170,7 @@ class Notation:
                 sign = -1 if factors(group[0])[0].real < 0 else 1
                 inner = self._joined([self._signed(scale(sign / size, part)) for part in group])
                 signed.append((sign < 0, self._fraction(size, [inner], []).text))
-        return self._joined(self._in_series(signed) if parts[8:] else signed)
+        return self._joined(self._in_series(signed) if parts[5:] else signed)
 
     def _is_spelled_out(self, term: Term) -> bool:
         return not term.name and term not in self.abbreviated

@@ -93,7 +93,11 @@ def _step(story: Story, step: Step) -> str:
         local = _numbers(steps.local(step))
         symbols = rf"{upstream} \times {_derivative(step.entry, step.source)}"
         local = Latex().at(Text(local, LOOSE), local.startswith("-"))
-        local = rf"\underbrace{{{local}}}_{{{written}}}" if re.search("[a-zA-Z]", written.replace("frac", "")) else local
+        local = (
+            rf"\underbrace{{{local}}}_{{{written}}}"
+            if re.search("[a-zA-Z]", written.replace("frac", ""))
+            else local
+        )
         numbers = rf"{_numbers(step.upstream)} \times {local} = {product}"
     if step.summed:
         numbers += rf" \xrightarrow{{\text{{sum}}}} {_numbers(step.contribution)}"

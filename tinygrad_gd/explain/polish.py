@@ -30,9 +30,9 @@ from .terms import Number, Term, below, make, number, op_of, weight
 SIGMOIDS = ("sigmoid", "expit")
 
 
-def polish(roots: Sequence[Term], named: Sequence[Term]) -> list[Term]:
-    """Terms of the same values. `named` are the user's variables, which they may come to mention."""
-    present = set(below([*roots, *named]))
+def polish(roots: Sequence[Term], named: Sequence[Term], symbols: Sequence[Term] = ()) -> list[Term]:
+    """Terms of the same values. They may come to mention the `named` terms, and `symbols` for terms."""
+    present = {term: term for term in below([*roots, *named])} | {symbol.data: symbol for symbol in symbols}
     roots = _rewrite(roots, lambda term: _identity(term, present), rebuild)
     for _ in range(2):  # a factor taken out of a sum may cancel, or be common, further out
         roots = _rewrite(roots, _shorter_sum, rebuild)
@@ -69,7 +69,7 @@ def _replace_args(term: Term, args: list[Term]) -> Term:
     return term if tuple(args) == term.args else make(term.head, args, term.data, term.shape)
 
 
-def _identity(term: Term, present: set[Term]) -> Term:
+def _identity(term: Term, present: dict[Term, Term]) -> Term:
     """Write a function through one that is there already, and put a matrix before its vector."""
     one, op = number(1), op_of(term)
     if op in SIGMOIDS:  # σ(u) = 1 / (1 + exp(-u)) = 1 - σ(-u)
@@ -84,7 +84,8 @@ def _identity(term: Term, present: set[Term]) -> Term:
         if mirror[0] in present or any(form in present for form in mirror[1:-1]):
             return subtract(one, apply("sigmoid", minus)) if _is_negative(u) else apply("sigmoid", u)
     if op == "sech_squared":
-        return subtract(one, power(apply("tanh", term.args[0]), 2))
+        tanh = apply("tanh", term.args[0])
+        return subtract(one, power(present.get(tanh, tanh), 2))
     if op == "matmul" and [len(arg.shape) for arg in term.args] == [1, 2]:
         return matmul(transpose(term.args[1]), term.args[0], term.shape)
     # (A.T @ u) @ v = u @ A @ v

@@ -158,18 +158,29 @@ def _fixed(problem: Problem, followed: set[str]) -> Iterator[str]:
     for path, value in problem.leaves():
         if path in followed:
             continue
-        if is_literal(value):
-            yield f"if {path} {'is not' if value is None else '!='} {value!r}:"
-        elif hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biufc":
-            yield f"if not np.array_equal({path}, {literal(value)}, equal_nan=True):"
+        tests = list(_differences(path, value))
+        if tests:
+            yield f"if {' or '.join(tests)}:"
+            yield f"    raise ValueError({f'This formula holds only for the {path} that was explained.'!r})"
         else:
             yield f"# {path!r} is not read: this holds for the {type(value).__name__} that was explained."
-            continue
-        yield f"    raise ValueError({f'This formula holds only for the {path} that was explained.'!r})"
     for p in signature(problem.function).parameters.values():
         if p.name not in problem.arguments and p.default is not p.empty:
             yield f"if {p.name} is not None:"
             yield f'    raise ValueError("This formula holds only for the default {p.name}.")'
+
+
+def _differences(path: str, value: Any) -> Iterator[str]:
+    """Tests, of which one is true if `path` doesn't hold `value`. None for an object of unknown kind."""
+    if is_literal(value):
+        yield f"{path} {'is not' if value is None else '!='} {value!r}"
+    elif hasattr(value, "tocsr"):
+        for part in ("shape", "indptr", "indices", "data"):
+            yield from _differences(f"{path}.tocsr().{part}", np.asarray(getattr(value.tocsr(), part)))
+    elif hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biufc":
+        yield f"not np.array_equal({path}, {literal(value)}, equal_nan=True)"
+    elif hasattr(value, "__array__"):
+        yield f"np.asarray({path}).astype(str).tolist() != {np.asarray(value).astype(str).tolist()!r}"
 
 
 def _helper(name: str, own: Any, done: dict[str, Any]) -> Iterator[str]:
