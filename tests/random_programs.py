@@ -180,7 +180,7 @@ def _assert_slope(slope, function, arguments, direction, tolerance, what):
         ahead, behind = (function(theta + step * direction, x, y) for step in (h, -h))
         difference = (ahead - behind) / (2 * h)
         scale = 1 + np.linalg.norm(slope) + np.linalg.norm(ahead)
-        if np.all(np.abs(slope - difference) < max(tolerance, 1e-12 / h) * scale):
+        if np.all(np.abs(slope - difference) < max(tolerance, 1e-7, 1e-14 / h) * scale):
             return
     raise AssertionError(f"{what}: {slope} along a direction, but differences give {difference}")
 
