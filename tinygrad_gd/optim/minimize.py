@@ -13,6 +13,7 @@ import numpy as np
 from ..capture.calls import Argnums
 from ..capture.nests import flatten
 from ..core.errors import InputError, KindError, warn
+from ..derivatives.reading import is_dask
 from .balance import check_balance
 from .batches import Rows, Sampler
 from .checks import ConvergenceWarning, DivergenceError, count, positive
@@ -138,6 +139,8 @@ def minimize(
     else:
         rows = rows_of(data)
     args = args if isinstance(args, tuple) else (args,)
+    if any(map(is_dask, args)):
+        raise KindError("args= can't take Dask arrays. Pass them through data=, which reads them in chunks.")
     function = FlatCost(cost, before.theta if before else theta, len(rows.whole), args, argnums)
     if not np.isfinite(function.start).all():
         raise InputError("The starting point holds NaN or infinity. Start from finite numbers.")
@@ -163,6 +166,8 @@ def minimize(
 
     def fit_from(start: Vector) -> Fit:
         course = _course(before, objective.region.clip(start), optimizer, sampler)
+        if isinstance(objective, StoredObjective) and rows.stored and not sampler.full:
+            objective.try_start(course.start)
         if check_batches and not (sampler.full or grad or before):
             check_balance(objective, course.start)
         end = course.at.step + _length(course, steps, epochs, max_steps)

@@ -172,6 +172,8 @@ def _read_into(buffer: Any, array: Any, rows: Vector) -> None:
 class StoredObjective(Objective):
     """On unread arrays each call is a few passes over them. On a batch it is as it is in memory."""
 
+    _start: tuple[Any, float] = None, math.nan
+
     @functools.cached_property
     def _fixed(self) -> dict[Any, list[Value]]:
         return {}
@@ -198,7 +200,13 @@ class StoredObjective(Objective):
         gradient = run(self.by_hand, lambda: self.function.arguments(theta, batch), {}, trace)
         return self.function(theta, batch), gradient
 
+    def try_start(self, theta: Vector) -> None:
+        """Refuse a cost that couples rows before the batches are run. The run's end needs this cost too."""
+        self._start = theta, self.cost(theta)
+
     def cost(self, theta: Vector, batch: Batch | None = None) -> float:
+        if batch is None and theta is self._start[0]:
+            return self._start[1]
         if holds_unread(self.rows.whole if batch is None else batch):
             return self.point(theta, batch).cost  # the gradient comes with the same reading
         return super().cost(theta, batch)
