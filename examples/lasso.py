@@ -17,7 +17,9 @@ def J(x, A, measured):
 
 
 fit = gd.minimize(J, np.zeros(200), data=(A, measured), l1=0.03)
-print(f"{np.sum(fit.theta == 0)} entries are exactly zero; largest error {np.max(abs(fit.theta - signal)):.3f}")
+print(
+    f"{np.sum(fit.theta == 0)} entries are exactly zero; largest error {np.max(abs(fit.theta - signal)):.3f}"
+)
 
 plt.figure(figsize=(9, 4), layout="constrained")
 plt.stem(signal, linefmt="lightgray", markerfmt="o", basefmt=" ", label="signal")

@@ -17,7 +17,9 @@ def J(taps, recent, heard):
 
 
 lms = gd.optim.GradientDescent(lr=0.005)
-fit = gd.minimize(J, np.zeros(16), data=(recent, heard), optimizer=lms, batch_size=1, sampling="ordered", epochs=1)
+fit = gd.minimize(
+    J, np.zeros(16), data=(recent, heard), optimizer=lms, batch_size=1, sampling="ordered", epochs=1
+)
 print(f"Largest error in a tap: {np.max(abs(fit.theta - echo)):.4f}")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")

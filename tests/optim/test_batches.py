@@ -38,7 +38,9 @@ def test_both_tiers_see_the_same_batches(sampling, size):
     slow, fast = (gd.minimize(mse, np.zeros(3), data=(X, Y), compile=c, **options) for c in (False, True))
     assert fast.compiled and slow.history.batch
     for name in "step", "rows", "cost", "theta":
-        np.testing.assert_allclose(getattr(fast.history, name), getattr(slow.history, name), rtol=1e-9, atol=1e-13)
+        np.testing.assert_allclose(
+            getattr(fast.history, name), getattr(slow.history, name), rtol=1e-9, atol=1e-13
+        )
     assert slow.history.rows[-1] == (660 if (sampling, size) == ("replace", 20) else 609)
     assert fast.cost == pytest.approx(mse(fast.theta, X, Y))
 
@@ -46,7 +48,9 @@ def test_both_tiers_see_the_same_batches(sampling, size):
 def test_a_data_frame_is_one_argument():
     frame = pd.DataFrame({"x": X[:, 1], "y": Y}, index=np.arange(203)[::-1])
     options = {"optimizer": GradientDescent(0.05), "batch_size": 50, "seed": 0, "epochs": 2}
-    fit = gd.minimize(lambda w, rows: np.mean((w[0] + w[1] * rows["x"] - rows.y) ** 2), [0, 0], data=frame, **options)
+    fit = gd.minimize(
+        lambda w, rows: np.mean((w[0] + w[1] * rows["x"] - rows.y) ** 2), [0, 0], data=frame, **options
+    )
     np.testing.assert_allclose(fit.theta, gd.minimize(mse, [0, 0], data=(X[:, :2], Y), **options).theta)
 
 
@@ -100,7 +104,12 @@ def logistic(w, X, y):
 @pytest.mark.parametrize("size", [1, 16])
 @pytest.mark.parametrize(
     "cost",
-    [mse, logistic, lambda w, X, y: 1e-9 * np.sum((X @ w - 1e4 * y) ** 2), lambda w, X, y: np.mean(abs(X @ w - y))],
+    [
+        mse,
+        logistic,
+        lambda w, X, y: 1e-9 * np.sum((X @ w - 1e4 * y) ** 2),
+        lambda w, X, y: np.mean(abs(X @ w - y)),
+    ],
 )
 def test_the_default_on_batches_needs_no_rate(cost, size):
     best = gd.minimize(cost, np.zeros(3), data=(RAW, Y))

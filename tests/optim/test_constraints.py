@@ -10,7 +10,15 @@ from tinygrad_gd.optim import LBFGS, Adam, GradientDescent, LineSearch, Newton
 RANDOM = np.random.default_rng(2)
 X = RANDOM.normal(size=(40, 6))
 Y = X @ [3, -2, 0, 0, 1, 0] + RANDOM.normal(size=40)
-OPTIMIZERS = [None, Newton(), LBFGS(), LineSearch(), GradientDescent(0.2), GradientDescent(0.1, 0.8), Adam(0.02)]
+OPTIMIZERS = [
+    None,
+    Newton(),
+    LBFGS(),
+    LineSearch(),
+    GradientDescent(0.2),
+    GradientDescent(0.1, 0.8),
+    Adam(0.02),
+]
 
 
 def half_mse(w, X, y):
@@ -55,7 +63,9 @@ def test_bounds_are_never_left(optimizer):
     ],
 )
 def test_ways_to_write_bounds(bounds, right):
-    np.testing.assert_allclose(gd.minimize(lambda t: np.sum((t - [-5, 5]) ** 2), [1, 2], bounds=bounds).theta, right)
+    np.testing.assert_allclose(
+        gd.minimize(lambda t: np.sum((t - [-5, 5]) ** 2), [1, 2], bounds=bounds).theta, right
+    )
 
 
 def test_bounds_and_l1_follow_the_nest():
@@ -79,7 +89,10 @@ def test_lasso(optimizer):
 def test_lasso_with_more_columns_than_rows(rows, columns):
     A = np.random.default_rng(columns).normal(size=(rows, columns))
     y = A[:, :4] @ [3, -2, 1, 2] + 0.1 * np.sin(np.arange(rows))
-    fit, right = gd.minimize(half_mse, np.zeros(columns), data=(A, y), l1=0.05), lasso_by_coordinates(A, y, 0.05)
+    fit, right = (
+        gd.minimize(half_mse, np.zeros(columns), data=(A, y), l1=0.05),
+        lasso_by_coordinates(A, y, 0.05),
+    )
     assert fit.converged and list(fit.theta == 0) == list(right == 0)
     np.testing.assert_allclose(fit.theta, right, atol=1e-6)
 

@@ -13,11 +13,15 @@ CLAIMS = {
         for fit in ("batch", "stochastic", "default")
     ),
     "likelihood": lambda e: abs(e["fit"].theta["shape"] - 1.6) < 3 * e["errors"]["shape"] < 0.4,
-    "lasso": lambda e: np.allclose(e["fit"].theta, e["signal"], atol=0.1) and np.sum(e["fit"].theta == 0) > 170,
+    "lasso": lambda e: (
+        np.allclose(e["fit"].theta, e["signal"], atol=0.1) and np.sum(e["fit"].theta == 0) > 170
+    ),
     "lms_filter": lambda e: np.allclose(e["fit"].theta, e["echo"], atol=0.01),
     "network": lambda e: e["accuracy"] > 0.95,
     "pendulum": lambda e: e["fit"].converged and abs(e["angles"][-1] - np.pi) < 0.02,
-    "race": lambda e: e["fits"]["Newton"].converged and e["fits"]["Adam"].cost < e["fits"]["plain descent"].cost,
+    "race": lambda e: (
+        e["fits"]["Newton"].converged and e["fits"]["Adam"].cost < e["fits"]["plain descent"].cost
+    ),
 }
 
 

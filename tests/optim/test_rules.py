@@ -46,7 +46,10 @@ def rmsprop(t):
     seen = []
     for _ in range(STEPS):
         seen.insert(0, slope(t))
-        yield (t := t - 0.01 * seen[0] / (math.sqrt(sum(0.1 * 0.9**k * g * g for k, g in enumerate(seen))) + 1e-8))
+        yield (
+            t := t
+            - 0.01 * seen[0] / (math.sqrt(sum(0.1 * 0.9**k * g * g for k, g in enumerate(seen))) + 1e-8)
+        )
 
 
 def adam(t, decay=0.0):
@@ -84,7 +87,9 @@ CASES = {
     "step": scheduled(optim.StepDecay(0.02, 7, 0.5), lambda k: 0.02 / 2 ** (k // 7)),
     "exponential": scheduled(optim.ExponentialDecay(0.02, 0.9), lambda k: 0.02 * 0.9**k),
     "1/t": scheduled(optim.InverseTimeDecay(0.02), lambda k: 0.02 / (k + 1)),
-    "cosine": scheduled(optim.CosineDecay(0.02, 30), lambda k: 0.02 * math.cos(math.pi * min(k, 30) / 60) ** 2),
+    "cosine": scheduled(
+        optim.CosineDecay(0.02, 30), lambda k: 0.02 * math.cos(math.pi * min(k, 30) / 60) ** 2
+    ),
     "warm-up": scheduled(optim.WarmUp(0.02, 10), lambda k: min(0.002 * (k + 1), 0.02)),
     "branching": scheduled(lambda k: 0.02 if k < 9 else 0.01, lambda k: 0.02 if k < 9 else 0.01),
 }
@@ -118,7 +123,9 @@ def test_averaging(compile):
 
 def test_clipping_keeps_the_direction():
     rule = optim.Clipped(optim.GradientDescent(1), norm=1)
-    np.testing.assert_allclose(gd.minimize(lambda t: t @ t, [3, 4], optimizer=rule, steps=1).theta, [2.4, 3.2])
+    np.testing.assert_allclose(
+        gd.minimize(lambda t: t @ t, [3, 4], optimizer=rule, steps=1).theta, [2.4, 3.2]
+    )
 
 
 def test_newton_follows_newtons_iteration():

@@ -82,7 +82,13 @@ def test_a_hand_written_gradient():
 
 def test_a_callback_can_stop_the_run():
     seen = []
-    fit = gd.minimize(cost, np.zeros(3), data=(X, Y), optimizer=SLOW, callback=lambda now: seen.append(now.step) or now.step == 4)
+    fit = gd.minimize(
+        cost,
+        np.zeros(3),
+        data=(X, Y),
+        optimizer=SLOW,
+        callback=lambda now: seen.append(now.step) or now.step == 4,
+    )
     assert seen == [1, 2, 3, 4] and fit.status == "callback"
 
 
@@ -101,7 +107,9 @@ def test_a_callback_that_changes_a_weight(every):
 @pytest.mark.parametrize("compile", [None, True])
 def test_a_cost_that_draws_random_numbers(compile):
     random, right = np.random.default_rng(0), 0.0
-    fit = gd.minimize(lambda t: (t - 9 - random.normal()) ** 2, 0, optimizer=SLOW, steps=1500, compile=compile)
+    fit = gd.minimize(
+        lambda t: (t - 9 - random.normal()) ** 2, 0, optimizer=SLOW, steps=1500, compile=compile
+    )
     for draw in np.random.default_rng(0).normal(size=1500):
         right -= 2e-3 * (right - 9 - draw)
     assert not fit.compiled and fit.theta == pytest.approx(right, rel=1e-12)
@@ -119,7 +127,9 @@ def test_a_branch_that_flips():
 def test_early_stopping_gives_the_best_theta():
     wide = np.c_[X, RANDOM.normal(size=(50, 20))]
     data, held = (wide[:25], Y[:25]), (wide[25:], Y[25:])
-    fit = gd.minimize(cost, np.zeros(23), data=data, validation=held, patience=5, optimizer=GradientDescent(0.3))
+    fit = gd.minimize(
+        cost, np.zeros(23), data=data, validation=held, patience=5, optimizer=GradientDescent(0.3)
+    )
     costs = [cost(theta, *held) for theta in fit.history.theta]
     assert fit.status == "validation" and fit.steps == np.argmin(costs) + 5
     assert cost(fit.theta, *held) == min(costs)

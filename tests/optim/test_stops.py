@@ -45,7 +45,11 @@ MINIMA = {
     "ridge": (lambda t: abs(t[0] - 1) + 10 * abs(t[1] - t[0] ** 2), [-1.2, 1], [1, 1]),
     "cone": (lambda t: np.linalg.norm(t - [1, 2]), [0, 0], [1, 2]),
     "valley": (valley, [-1.2, 1], [1, 1]),
-    "badly scaled": (lambda t: (t[0] - 1e6) ** 2 + (t[1] - 2e-6) ** 2 + (t[0] * t[1] - 2) ** 2, [1, 1], [1e6, 2e-6]),
+    "badly scaled": (
+        lambda t: (t[0] - 1e6) ** 2 + (t[1] - 2e-6) ** 2 + (t[0] * t[1] - 2) ** 2,
+        [1, 1],
+        [1e6, 2e-6],
+    ),
     "from a maximum": (lambda t: (t**2 - 4) ** 2, 0, 2),
     "from a saddle": (lambda t: (t[0] * t[1] - 1) ** 2 + (t[0] - t[1]) ** 2, [0, 0], [1, 1]),
     "unused parameter": (lambda t: (t[0] - 3) ** 2, [0, 7], [3, 7]),
@@ -69,7 +73,9 @@ def test_minima_with_no_parabola(cost):
 @pytest.mark.parametrize("optimizer", [None, LBFGS(), Newton()])
 @pytest.mark.parametrize("units, factor", [([1, 1], 1e-20), ([1e-6, 1e5], 1), ([1e8, 1e-8], 1e15)])
 def test_units_do_not_matter(optimizer, units, factor):
-    fit = gd.minimize(lambda t: factor * valley(t / units), np.multiply([-1.2, 1], units), optimizer=optimizer)
+    fit = gd.minimize(
+        lambda t: factor * valley(t / units), np.multiply([-1.2, 1], units), optimizer=optimizer
+    )
     assert fit.converged
     np.testing.assert_allclose(fit.theta, units, rtol=1e-6)
 

@@ -30,7 +30,9 @@ def by_columns(w, X, y):
 
 @both_tiers
 def test_parabola(compile):
-    fit = gd.minimize(lambda x: x**2 - 4 * x, 10, optimizer=GradientDescent(0.02), steps=1000, compile=compile)
+    fit = gd.minimize(
+        lambda x: x**2 - 4 * x, 10, optimizer=GradientDescent(0.02), steps=1000, compile=compile
+    )
     assert (fit.theta, fit.cost) == pytest.approx((2, -4), abs=1e-9)
     assert fit.converged and fit.steps == 1000 and fit.compiled == compile
 
@@ -38,7 +40,9 @@ def test_parabola(compile):
 @both_tiers
 def test_line_by_batch(compile):
     right = REFERENCE["line_batch"]
-    fit = gd.minimize(line, [0, -1], data=(X, Y), optimizer=GradientDescent(1e-4), steps=3000, compile=compile)
+    fit = gd.minimize(
+        line, [0, -1], data=(X, Y), optimizer=GradientDescent(1e-4), steps=3000, compile=compile
+    )
     np.testing.assert_allclose([*fit.theta, fit.cost], [*right["theta"], right["cost"]], rtol=1e-9)
     for step, then in right["after_step"].items():
         np.testing.assert_allclose(fit.history.theta[int(step)], then["theta"], rtol=1e-9)
@@ -82,9 +86,14 @@ def test_profit_by_batch(compile):
 
 @both_tiers
 def test_profit_by_sample(compile):
-    data, right = (PROFIT[:, :1], PROFIT[:, 1:]), REFERENCE["profit"]["per_sample_in_file_order_rate_0.1_over_N"]
+    data, right = (
+        (PROFIT[:, :1], PROFIT[:, 1:]),
+        REFERENCE["profit"]["per_sample_in_file_order_rate_0.1_over_N"],
+    )
     batches = {"batch_size": 1, "sampling": "ordered", "epochs": 9, "history": "full"}
-    fit = gd.minimize(by_columns, START, data=data, optimizer=GradientDescent(0.1 / 97), compile=compile, **batches)
+    fit = gd.minimize(
+        by_columns, START, data=data, optimizer=GradientDescent(0.1 / 97), compile=compile, **batches
+    )
     np.testing.assert_allclose(fit.history.theta[97::97], right["theta"], rtol=1e-9)
     np.testing.assert_allclose(fit.history.cost[97::97], right["true_mse"], rtol=1e-9)
 

@@ -42,7 +42,8 @@ def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectru
     """All directions for a few parameters; for many, the ones that the gradient and the extremes need."""
     slope, free, _, _ = objective.face(point)
     if len(free) <= DENSE:
-        hessian = objective.hessian(point)
+        hessian = objective.quick_hessian(point)
+        hessian = objective.hessian(point) if hessian is None else hessian
         diagonal = np.abs(np.diag(hessian))
         scale = scale_of(diagonal) if scaled else np.ones(len(free))
         return Spectrum(*decompose(hessian, scale, free), scale, diagonal)
@@ -83,10 +84,11 @@ def estimate_diagonal(objective: Objective, point: Point) -> Vector:
     random, diagonal = np.random.default_rng(0), np.ones(len(point.theta))
     for _ in range(6):
         scale = scale_of(diagonal)
-        signs = random.choice([-1.0, 1.0], (3, len(scale)))
+        signs = random.choice([-1.0, 1.0], (4, len(scale))) * random.uniform(0.5, 1.4, (4, len(scale)))
         products = [objective.hessian_times(point, row / scale) / scale for row in signs]
         lengths = np.sqrt(np.mean(np.square(products), axis=0))
         diagonal = scale**2 * lengths
-        if np.all((lengths == 0) | (np.abs(np.log(lengths + 1e-300)) < 1)):
+        if np.all((lengths == 0) | (np.abs(np.log(lengths + 1e-300)) < 1.5)):
             break
-    return diagonal
+    typical = np.median(diagonal)  # small differences are mostly the noise of the estimate
+    return np.where((diagonal > typical / 8) & (diagonal < 8 * typical), typical, diagonal)

@@ -248,6 +248,7 @@ def _length(course: Course, steps: Any, epochs: Any, max_steps: Any) -> int:
 def _complete(run: Run, again: Callable[..., Fit]) -> Fit:
     try:
         _drive(run)
+        run.keep_best()
     except BaseException as error:
         if run.course.at.step or isinstance(error, KeyboardInterrupt):
             run.status = "interrupted"

@@ -37,7 +37,9 @@ def _step(run: Run) -> Callable[..., Any]:
         if order is not None:
             rows = order[number - first]
             columns = [column[rows] for column in columns]
-        cost, gradient = value_and_gradient(objective.function, theta, unflatten(objective.rows.structure, columns))
+        cost, gradient = value_and_gradient(
+            objective.function, theta, unflatten(objective.rows.structure, columns)
+        )
         cost = cost + objective.region.penalty(theta)
         new, memory = apply(rule, objective.region, theta.copy(), gradient.copy(), memory, number)
         # These become guards. A step that fails one is taken again in NumPy, which says what is wrong.
@@ -87,7 +89,9 @@ class Native:
         objective = run.objective
         often = bool(run.callbacks) and run.callback_every < 50  # tracing after each would cost too much
         self.run, self.allowed = run, objective.compile is not False and objective.rows.plain and not often
-        self.allowed &= not (objective.rows.stored and run.course.sampler.full)  # its passes are compiled anyway
+        self.allowed &= not (
+            objective.rows.stored and run.course.sampler.full
+        )  # its passes are compiled anyway
         self.traced: dict[int, list[Traced]] = {}
         self.orders: dict[int, Vector] = {}
         self.pure, self.builds, self.waited, self.saved, self.reach = False, 0, 0.0, 0.0, ORDER
@@ -111,7 +115,9 @@ class Native:
 
     def confirm(self) -> None:
         if not all(group[0].holds() for group in self.traced.values() if group):
-            warn("The cost changed during the run in a way that the compiled steps missed. Pass compile=False.")
+            warn(
+                "The cost changed during the run in a way that the compiled steps missed. Pass compile=False."
+            )
 
     def _pays(self) -> bool:
         run, effort = self.run, self.run.objective.survey.effort
@@ -122,7 +128,12 @@ class Native:
     def _slice(self, stop: int) -> bool:
         """Run some steps natively, if any trace holds here."""
         run, (step, theta, memory) = self.run, self.run.course.at
-        objective, sampler, recorder, survey = run.objective, run.course.sampler, run.course.recorder, run.objective.survey
+        objective, sampler, recorder, survey = (
+            run.objective,
+            run.course.sampler,
+            run.course.recorder,
+            run.objective.survey,
+        )
         steps = min(stop - step, self.reach, SLICE // (survey.entries + 10 * (survey.nodes + len(theta))) + 1)
         order, size = None, 0
         if not sampler.full:
@@ -141,7 +152,9 @@ class Native:
         fixed = [] if order is None else [order]
         fixed += [np.int64(step), *objective.rows.columns]
         group = self.traced.setdefault(size, [])
-        for traced in self._paths(group, (unflatten(structure, state), order, np.int64(step), objective.rows.columns)):
+        for traced in self._paths(
+            group, (unflatten(structure, state), order, np.int64(step), objective.rows.columns)
+        ):
             done, after, (costs, thetas) = traced.loop.run(state, fixed, steps, every)
             self.reach = min(ORDER, 16 + 2 * (done if done < steps else self.reach))
             if done:

@@ -20,6 +20,7 @@ class Model:
 
     def __init__(self, matrix: Vector, factor: Vector | None = None, age: int = 0) -> None:
         self.matrix, self.factor, self.age = matrix, factor, age  # the steps since it was exact
+        self.last = math.inf  # the length of its last step, if the cost was too blurred to judge that
         self._free: Any = None
 
     @classmethod
@@ -35,7 +36,9 @@ class Model:
         image = self.matrix @ s
         if not (s @ y > 0 and s @ image > 0):
             return None
-        return Model(self.matrix + np.outer(y, y / (s @ y)) - np.outer(image, image / (s @ image)), None, self.age + 1)
+        return Model(
+            self.matrix + np.outer(y, y / (s @ y)) - np.outer(image, image / (s @ image)), None, self.age + 1
+        )
 
     def fall(self, slope: Vector, step: Vector) -> float:
         bend = step @ self.matrix @ step if self.factor is None else np.sum((self.factor @ step) ** 2)
@@ -61,7 +64,10 @@ class Model:
                 _, singular, inner = np.linalg.svd((self.factor / scale)[:, free], full_matrices=False)
                 values, vectors, blur = singular**2, np.eye(len(free))[:, free] @ inner.T, 1e-22
             floor = blur * np.max(np.abs(values))
-            self._free, self._found = free, (np.where(values < -100 * floor, values, np.maximum(values, floor)), vectors)
+            self._free, self._found = (
+                free,
+                (np.where(values < -100 * floor, values, np.maximum(values, floor)), vectors),
+            )
         return self._found
 
 
@@ -85,8 +91,9 @@ class Trust:
     model: Model | None = None  # carried over from the last step
     radius: float = 0.0  # how far the model is trusted, in scaled units
     diagonal: Any = 0.0
-    last: float = math.inf  # the length of the last step, if the cost was too blurred to judge it
+    last: float = math.inf  # like `Model.last`, for the last model that was exact
     failures: int = 0
+    slow: int = 0  # steps that gained little and were damped; after many, Newton and Gauss-Newton take turns
 
 
 @dataclass
@@ -125,13 +132,17 @@ class Newton(Search):
             return None
         if carried is not None and (new := self._step(objective, point, face, carried, state)):
             return new
-        if carried is not None and (carried.factor is None or state.last < math.inf):
+        if carried is not None and (carried.factor is None or min(carried.last, state.last) < math.inf):
             state.squares = False  # the end is near, and the verdict needs the Hessian anyway
-        model = Model.at(objective, point, state.squares)
-        state.squares = model.factor is not None
+        if self.thrifty and (quick := objective.quick_hessian(point)) is not None:
+            return self._step(objective, point, face, Model(quick), state)
+        model = Model.at(objective, point, state.squares and state.slow % 100 < 20)
+        state.squares = model.factor is not None or (state.squares and state.slow % 100 >= 20)
         return self._step(objective, point, face, model, state)
 
-    def _step(self, objective: Objective, point: Point, face: Face, model: Model, state: Trust) -> Point | None:
+    def _step(
+        self, objective: Objective, point: Point, face: Face, model: Model, state: Trust
+    ) -> Point | None:
         theta, eps, noise = point.theta, objective.survey.eps, objective.noise(point.cost)
         diagonal = np.abs(np.diag(model.matrix))
         diagonal = np.where(diagonal > 0, diagonal, face.slope**2 / (abs(point.cost) or 1))
@@ -152,10 +163,12 @@ class Newton(Search):
             ratio = (point.cost - trial.cost) / fall if fall > 0 else -1.0
             if whole and 0 < fall <= 100 * noise + eps * length * size:
                 # The cost can't show so small a gain. Go on while the steps shrink, as they do near a minimum.
-                if length > 0.9 * state.last or not trial.cost <= point.cost + 100 * max(noise, fall):
+                last = model.last if model.age else state.last
+                if length > 0.9 * last or not trial.cost <= point.cost + 100 * max(noise, fall):
                     break
-                state.last = length
-                state.model = Model(model.matrix, model.factor, model.age + 1) if self.thrifty else None
+                state.last = state.last if model.age else length
+                if self.thrifty:
+                    model.age, model.last, state.model = model.age + 1, length, model
                 return trial
             if ratio < 0.25 and not model.age:
                 state.radius, state.failures = length * (0.5 if ratio > 0 else 0.25), state.failures + 1
@@ -163,6 +176,9 @@ class Newton(Search):
                 state.radius = max(state.radius, length * (100 if abs(ratio - 1) < 1e-6 else 2))
             if ratio > 1e-4:
                 state.last = math.inf
+                if not whole and point.cost - trial.cost < 0.005 * abs(point.cost):
+                    bend = (trial.gradient - point.gradient) @ step  # if far above JᵀJ's, residuals are large
+                    state.slow += model.factor is None or bend > 2 * step @ model.matrix @ step
                 state.model = _carry(model, point, trial, ratio, whole) if self.thrifty else None
                 return trial
             if 0 < fall <= noise:
@@ -178,4 +194,6 @@ def _carry(model: Model, old: Point, new: Point, ratio: float, whole: bool) -> M
             return Model(model.matrix, model.factor, model.age + 1)
         if not (whole and old.cost - new.cost < 1e-3 * abs(old.cost) and abs(ratio - 1) > 0.02):
             return None  # otherwise the residuals are large, and JᵀJ alone would converge slowly
-    return model.carried(s, y) if ratio > 0.25 and model.age < 2 * len(s) + 6 and (whole or model.age) else None
+    return (
+        model.carried(s, y) if ratio > 0.25 and model.age < 2 * len(s) + 6 and (whole or model.age) else None
+    )

@@ -19,6 +19,7 @@ from .layout import Vector
 from .tracing import FlatCost, Survey
 
 COMPILE_EFFORT = 50_000  # what it takes to compile, in the units of `Survey.effort`
+LONG = 300  # nodes
 
 
 class Point(NamedTuple):
@@ -43,6 +44,7 @@ class Objective:
         self.compiled = self.surveyed = False
         self._pure: bool | None = None
         self._hessian: tuple[Any, Any] = None, None  # the last one: a search and the verdict both ask
+        self._quick: tuple[Point | None, Vector | None] = None, None
         self._spent: dict[Any, float] = {}
         self._jitted: dict[Any, Any] = {}
 
@@ -70,7 +72,9 @@ class Objective:
             return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
         notes: list[Survey] = []
         first = functools.partial(tracing.value_and_gradient, notes=notes)
-        value, gradient = self._vetted(first, theta, batch) if self.compile else first(self.function, theta, batch)
+        value, gradient = (
+            self._vetted(first, theta, batch) if self.compile else first(self.function, theta, batch)
+        )
         self.survey, self.surveyed = notes[0], notes[0].nodes > 0
         return value, gradient
 
@@ -100,6 +104,24 @@ class Objective:
         if self._hessian[0] is not point:
             self._hessian = point, self._new_hessian(point)
         return np.asarray(self._hessian[1])
+
+    def quick_hessian(self, point: Point) -> Vector | None:
+        """The Hessian by differences of the compiled gradient, for a graph that is slow to trace.
+
+        It is given only where that does as well as the exact one: in a smooth, well-conditioned bowl.
+        """
+        survey = self.survey
+        barred = self.compile is False or self._pure is False or self.rows.stored or not self.rows.plain
+        if barred or survey.kinked or survey.nodes < max(LONG, survey.entries / 100):
+            return None
+        if self._quick[0] is not point:
+            self._spent[tracing.value_and_gradient] = math.inf
+            matrix = np.array([self._difference(point, unit) for unit in np.eye(len(point.theta))])
+            scale = np.sqrt(np.abs(np.diag(matrix)))
+            scaled = matrix / scale / scale[:, None]
+            sound = np.all(np.abs(scaled - scaled.T) < 1e-6) and np.linalg.eigvalsh(scaled)[0] > 1e-4
+            self._quick = point, (matrix + matrix.T) / 2 if sound else None
+        return self._quick[1]
 
     def _new_hessian(self, point: Point) -> Vector:
         matrix = self._exact(tracing.hessian, 2 * len(point.theta), point)
@@ -148,7 +170,7 @@ class Objective:
         """Rent or buy: stay with NumPy until it has cost as much as compiling would."""
         effort = passes * self.survey.effort
         spent = self._spent[derivative] = self._spent.get(derivative, 0) + effort
-        pays = spent > COMPILE_EFFORT * math.sqrt(passes) + 6 * effort or (self.compile and passes == 1)
+        pays = spent > COMPILE_EFFORT * math.sqrt(passes) + 3 * effort or (self.compile and passes == 1)
         if not pays or self.compile is False or self._pure is False or not self.rows.plain:
             return derivative(self.function, *args)
         if not self._pure:

@@ -114,7 +114,7 @@ class Fit:
             status = run.examine(self._point).status
             if status != "unfinished" or run.status:
                 return status if status == "minimum" else run.status or status
-            if runs_away(run.objective, self._point, self._course.start):
+            if runs_away(run.objective, self._point, self._course.start, ended=True):
                 return "unbounded"
         if self.steps and np.array_equal(self._flat, self._course.start) and self._course.sampler.full:
             return "plateau"
@@ -138,6 +138,8 @@ class Fit:
             )
         if self.status == "stalled" and objective.by_hand:
             text += " Check grad= with gd.check_gradient, too."
+        if self.status in ("stalled", "max_steps") and objective.survey.kinked:
+            text += " The cost has kinks, which slow every method; for a penalty on |θ|, use l1=."
         return text + course.note
 
     def cost_at(self, theta: Any) -> float:

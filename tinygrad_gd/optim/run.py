@@ -97,7 +97,7 @@ class Run:
 
     def answer(self) -> Vector:
         course, (_, theta, state) = self.course, self.course.at
-        if course.best is not None and self.status is not None and self.validation is not None:
+        if course.best is not None and self.status == "validation":
             return course.best
         if isinstance(course.optimizer, Rule) and state is not None:
             return np.asarray(self.objective.region.clip(course.optimizer.answer(theta, state)), theta.dtype)
@@ -143,6 +143,13 @@ class Run:
         costs[course.at.step] = float(cost)
         if course.at.step - course.best_step >= self.patience * course.sampler.per_epoch:
             self.status = "validation"
+
+    def keep_best(self) -> None:
+        """However the run ended, its answer is the θ that did best on the validation data."""
+        if self.validation and self.status not in ("diverged", "growing", "callback", "validation"):
+            self.validate()
+            if not np.array_equal(self.answer(), np.asarray(self.course.best)):
+                self.status = "validation"
 
     def tick(self, effort: float) -> None:
         """Move the progress bar. Unless asked for, it appears only on long runs that someone can see."""

@@ -69,6 +69,7 @@ class Memory:
     rate: float = 0.0
     metric: Any = 1.0
     steps: int = 0
+    earlier: float = math.inf  # the cost some steps ago
     blurred: int = 0  # steps in a row that the cost could not tell apart
 
 
@@ -181,7 +182,14 @@ class BFGS(LineSearch):
     """The same update on a whole matrix. It keeps converging at kinks (Lewis and Overton, 2013)."""
 
     def init(self, objective: Objective, point: Point) -> Memory:
-        return Memory(metric=spans(objective, point) ** 2)
+        return Memory(metric=spans(objective, point) ** 2 / (abs(point.cost) or 1))
+
+    def advance(self, objective: Objective, point: Point, state: Memory) -> Point | None:
+        if state.steps % (50 + 4 * len(point.theta)) == 0:  # at kinks it can creep on for ever
+            if state.steps and state.earlier - point.cost <= 1e-9 * abs(point.cost):
+                return None
+            state.earlier = point.cost
+        return super().advance(objective, point, state)
 
     def direction(self, face: Face, state: Memory) -> Vector:
         if not state.pairs:
@@ -189,7 +197,8 @@ class BFGS(LineSearch):
         return np.asarray(-(state.pairs[0][0] @ face.slope) * face.free)
 
     def learn(self, s: Vector, y: Vector, state: Memory) -> None:
-        inverse = state.pairs[0][0] if state.pairs else state.rate * np.diag(state.metric)
+        # A first step across a kink would suggest a far smaller start, from which BFGS recovers slowly.
+        inverse = state.pairs[0][0] if state.pairs else max(state.rate, 0.1) * np.diag(state.metric)
         image, rho = inverse @ y, 1 / (s @ y)
         half = np.outer(s, rho * (1 + rho * (y @ image)) / 2 * s - rho * image)
         state.pairs = [(inverse + half + half.T, y)]

@@ -60,6 +60,6 @@ def _advance(run: Run, point: Point) -> tuple[Point, str | None]:
             course.at = course.at._replace(state=method.init(objective, new))
             return new, None
         if status == "unfinished":
-            steep = not point.cost > -1e100 or runs_away(objective, point, course.start)
+            steep = not point.cost > -1e100 or runs_away(objective, point, course.start, ended=True)
             status = "unbounded" if steep else "stalled"
         return point, status

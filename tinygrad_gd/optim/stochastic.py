@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Value
+from .batches import Sampler
 from .curvature import decompose, scale_of
+from .default import Default
 from .descent import apply
+from .history import Recorder
 from .layout import Vector
 from .objective import Objective
 from .rules import Adam, Rule
 from .run import Course, Position, Run
 from .seek import seek
-from .batches import Sampler
-from .default import Default
-from .history import Recorder
 
 SAMPLE = 4096  # rows on which rates are compared and curvature is measured
 PILOT = 30  # steps that each rate is tried for
@@ -101,7 +101,12 @@ def choose(run: Run) -> None:
         trials += [(Whitened(), {"rate": first / k, **whitening}) for k in (2, 10)]
         if whitening["diagonal"].all():
             natural = np.sqrt(
-                whitening["diagonal"] * abs(objective.cost(theta, objective.rows.sample.take(np.arange(size) % objective.rows.sample.count)))
+                whitening["diagonal"]
+                * abs(
+                    objective.cost(
+                        theta, objective.rows.sample.take(np.arange(size) % objective.rows.sample.count)
+                    )
+                )
             )
             trials.append((Paced(), {"rate": 0.03, "units": natural, "moments": Adam().init(units)}))
     results = [_pilot(run, *trial, sample) for trial in trials]

@@ -48,13 +48,17 @@ def examine(
     if not close and np.all(np.abs(newton) <= tol * np.maximum(reach, tol * peak)):
         # Where θ and the cost both vanish, only the way that they have come gives a scale.
         close = -slope @ newton <= tol**2 * abs(objective.cost(start) - point.cost)
-    blur = objective.noise(point.cost) + eps * math.sqrt(abs(point.cost) * magnitude) + eps**2 * 100 * magnitude
+    blur = (
+        objective.noise(point.cost) + eps * math.sqrt(abs(point.cost) * magnitude) + eps**2 * 100 * magnitude
+    )
     spent = -slope @ newton <= (100 if stuck else 1) * blur
     level = np.abs(tilt * curved.scale) @ size <= tol * abs(point.cost) + noise
     if not ((close or spent) and level):
         kink = stuck or objective.survey.kinked
         return (
-            _at_kink(objective, point, size, tol) if kink and len(theta) <= DENSE else Finding("unfinished")
+            _at_kink(objective, point, size, tol, stuck)
+            if kink and len(theta) <= DENSE
+            else Finding("unfinished")
         )
 
     flat, noise = 0, noise - slope @ newton  # what the Newton step would gain is within the tolerance
@@ -113,13 +117,13 @@ def _kind(curved: Spectrum, weak: Vector, distance: float) -> str:
     return "maximum" if falling.all() else "saddle"
 
 
-def _at_kink(objective: Objective, point: Point, size: Vector, tol: float) -> Finding:
+def _at_kink(objective: Objective, point: Point, size: Vector, tol: float, stuck: bool) -> Finding:
     """Gather gradients within `tol` of θ until a mean of them vanishes, or points the way down."""
     face, units = objective.face(point), np.maximum(spans(objective, point), size)
-    gradients, small = [face.slope * units], math.sqrt(objective.survey.eps)
+    gradients, small = [face.slope * units], objective.survey.eps ** (1 / 3 if stuck else 0.45)
     for _ in range(4 * len(size) + 20):
         shortest = _shortest_mean(np.array(gradients))
-        if np.linalg.norm(shortest) <= 10 * small * np.max(np.linalg.norm(gradients, axis=1)):
+        if np.linalg.norm(shortest) <= small * np.max(np.linalg.norm(gradients, axis=1)):
             return Finding("minimum")
         move = -shortest * units
         move *= tol / np.max(np.abs(move) / size)
@@ -155,22 +159,29 @@ def _shortest_mean(vectors: Vector) -> Vector:
     return np.asarray(weights @ vectors / weights.sum())
 
 
-def runs_away(objective: Objective, point: Point, earlier: Vector) -> bool:
-    """Does the cost fall, and never rise again, however far θ goes on the way that it has been going?"""
-    return any(_never_rises(objective, point, way) for way in (point.theta - earlier, point.theta))
+def runs_away(objective: Objective, point: Point, earlier: Vector, ended: bool = False) -> bool:
+    """Does the cost fall, and never rise again, however far θ goes on the way that it has been going?
+
+    Until the run has `ended`, a fall to some level is not enough, since a lower minimum may lie to one side.
+    The whole cost must go.
+    """
+    enough = 1e3 * objective.noise(point.cost) if ended else (1 - 1e-9) * abs(point.cost)
+    return any(_endless_fall(objective, point, way) > enough for way in (point.theta - earlier, point.theta))
 
 
-def _never_rises(objective: Objective, point: Point, way: Vector) -> bool:
+def _endless_fall(objective: Objective, point: Point, way: Vector) -> float:
+    """How far the cost falls along `way`; 0 if it ever rises."""
     costs = [point.cost]
     for distance in 10.0 ** np.array([0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 48, 64]):
         theta = point.theta + distance * way
         if not np.array_equal(objective.region.clip(theta), theta):
-            return False
+            return 0.0
         cost = objective.trial_cost(theta)
-        if cost == -math.inf or (cost == math.inf and len(costs) > 3):
-            return costs[-1] <= costs[0]
+        if cost == -math.inf or (cost == math.inf and len(costs) > 3):  # it has overflowed
+            return costs[0] - min(cost, costs[-1])
         if cost > costs[-1] + objective.noise(costs[-1]):
-            return False
+            return 0.0
         costs.append(cost)
     # A hinge loss reaches its floor and stays there: that is a minimum.
-    return costs[-1] < costs[0] and not (objective.survey.kinked and not objective.survey.saturates and costs[-1] == costs[-2])
+    floor = objective.survey.kinked and not objective.survey.saturates and costs[-1] == costs[-2]
+    return 0.0 if floor else costs[0] - costs[-1]
