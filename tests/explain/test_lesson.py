@@ -103,13 +103,16 @@ def test_the_page_loads_nothing(tmp_path):
 DRIVER = """
 const seen = [], look = () => seen.push({
   card: [...document.querySelectorAll("section:not([hidden])")].map((c) => c.textContent).join("|"),
-  nodes: [...document.querySelectorAll(".node.lit")].map((node) => node.textContent).join("|"),
+  nodes: [...document.querySelectorAll(".node.lit")].map((n) => n.textContent).join("|"),
   line: document.querySelector("#source .lit code")?.textContent.trim(),
   images: document.images.length,
 });
 const press = (key) => document.dispatchEvent(new KeyboardEvent("keydown", { key }));
 look();
-for (const action of %s) { action[0] === "#" ? document.querySelector(action).click() : press(action); look(); }
+for (const action of %s) {
+  action[0] === "#" ? document.querySelector(action).click() : press(action);
+  look();
+}
 document.title = JSON.stringify(seen);
 """
 

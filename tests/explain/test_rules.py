@@ -222,3 +222,27 @@ def test_loops_spell_out_to_the_same_lines():
     found = list(runs(lines, "t"))
     assert found[1] == (["h[t] = g[20 - 2*t] + z[4]"], range(9, 2, -1))
     assert [unmarked(run.lines[0]) for run in found[::2]] == ["start", "end"]
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "np.sum(np.tanh(A @ X[i]))",
+        "np.sum(np.tanh(X[i] @ A))",
+        "np.sin(X[i] @ (A @ X[i]))",
+        "np.sum(np.sin((A * X[i]) @ X[i]))",
+        "np.sum(np.sin(X[i] @ (A * X[i, 0])))",
+        "np.sum(np.sin((A * X[i]) @ A[0]))",
+        "np.sum(np.sin(A[0] @ (A * X[i])))",
+        "A[i % 3, (2 * i) % 3] ** 2 * X[i][1]",
+        "np.max(A[1] * X[4 - i]) * i",
+        "-np.mean(np.exp(A * X[i]), axis=0)[2]",
+    ],
+)
+def test_rolling_up_a_loop_keeps_the_gradient(term):
+    cost = eval(f"lambda A, X: sum({term} for i in range(5)) ** 2")
+    rng = np.random.default_rng(0)
+    here, there = ([rng.normal(size=(3, 3)), rng.normal(size=(5, 3))] for _ in range(2))
+    lesson = gd.explain(cost, *here)
+    assert "X[2]" not in lesson.formula
+    np.testing.assert_allclose(compiled(lesson.source)(*there), gd.grad(cost)(*there), rtol=1e-9, atol=1e-12)

@@ -34,6 +34,8 @@ class Rolled:
         self._patterns: dict[Node, tuple[int, int]] = {}
         self._numbers: dict[Any, int] = {}
         self._merged: dict[tuple[Node, ...], Value] = {}
+        keys = {(node.place, node.settings["key"]) for node in order if node.op is INDEX}
+        self._keys_at = Counter(place for place, _ in keys)
         uses = Counter(source for node in order for source in node.inputs)
         summed = {source for node in order if node.op in (ADD, SUBTRACT) for source in node.inputs}
         self._partial = {n for n in summed if n.op in (ADD, SUBTRACT) and uses[n] == 1}
@@ -51,6 +53,11 @@ class Rolled:
 
     def _is_loop(self, nodes: Sequence[Node]) -> bool:
         return len(set(nodes)) >= FEWEST and len(set(map(self._pattern, nodes))) == 1
+
+    def _is_pick(self, node: Node) -> bool:
+        """Does it read another part of one array in each round, as X[i] does?"""
+        moves = self._keys_at[self.origin.get(node, node).place] > 1
+        return node.op is INDEX and moves and not _is_row(node.inputs[0])
 
     def _roll_sum(self, last: Node) -> Node | None:
         if last.dtype.kind != "f":
@@ -102,7 +109,7 @@ class Rolled:
                 key = node.shape, node.dtype.kind == "b"
             elif mergeable and depth <= DEEPEST:
                 settings = node.settings
-                if node.op is INDEX and not _is_row(node.inputs[0]):
+                if self._is_pick(node):
                     key = node.inputs[0], *(int if type(k) is int else k for k in settings["key"])
                 else:
                     key = node.op, node.place, node.shape, repr(settings), *parts
@@ -126,7 +133,7 @@ class Rolled:
         if first.op is CONSTANT:
             values = np.array([node.value for node in nodes])
             return wrap(first) if (values == values[0]).all() else values
-        if first.op is INDEX and not _is_row(first.inputs[0]):
+        if self._is_pick(first):
             return self._rows(first.inputs[0], [node.settings["key"] for node in nodes])
         inputs = [self._merge(column) for column in zip(*(node.inputs for node in nodes))]
         varies = [x.ndim > len(source.shape) for x, source in zip(inputs, first.inputs)]
