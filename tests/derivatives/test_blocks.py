@@ -94,6 +94,11 @@ def test_dask_arrays_of_unknown_length():
     np.testing.assert_allclose(gd.grad(ridge)(THETA, x[y > 0], y[y > 0]), by_hand(X[Y > 0], Y[Y > 0]))
 
 
+def test_an_index_out_of_range_is_an_error(store):
+    with pytest.raises(IndexError, match="out of bounds"):
+        gd.grad(lambda theta, g: np.sum(theta[g] ** 2))(THETA, store("g", np.arange(1000) // 200))
+
+
 def test_many_chunks():
     np.testing.assert_allclose(gd.grad(ridge)(THETA, da.from_array(X, (25, 4)), Y), by_hand(X, Y))
 

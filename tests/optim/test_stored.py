@@ -1,6 +1,9 @@
 """`minimize` on arrays on disk, and on Dask arrays without a cluster."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import dask.array as da
 import h5py
@@ -121,3 +124,37 @@ def test_errors_name_the_row_and_the_op(store, windows):
         gd.minimize(ridge, START, data=data)
     with pytest.raises(gd.Error, match="cumsum"):
         gd.minimize(lambda t, X, y: np.sum(np.cumsum(X @ t) ** 2), START, data=data)
+    steps = []
+    with pytest.raises(gd.Error, match="median"):
+        gd.minimize(lambda t, X, y: np.median(X @ t), START, data=data, batch_size=9, callback=steps.append)
+    assert not steps
+    with pytest.raises(gd.Error, match="through data="):
+        gd.minimize(ridge, START, args=(da.from_array(X), Y))
+
+
+CAPPED = """
+import re, resource, sys
+import numpy as np
+import tinygrad_gd as gd
+
+def J(theta, X, y):
+    return np.mean((X @ theta - y) ** 2) + np.sum((theta - 1) ** 2)
+
+X, y = np.memmap(sys.argv[1], float, "r").reshape(-1, 20), np.memmap(sys.argv[2], np.int8, "r")
+gd.minimize(J, np.zeros(20), data=(X[:999], y[:999]))  # starts the compiler and BLAS
+used = 1024 * int(re.search(r"VmData:\\s*(\\d+)", open("/proc/self/status").read())[1])
+resource.setrlimit(resource.RLIMIT_DATA, (used + X.nbytes // 2,) * 2)
+for options in {}, {"batch_size": 500, "epochs": 1}:
+    print(gd.minimize(J, np.zeros(20), data=(X, y), **options).theta.mean().round(2))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="RLIMIT_DATA leaves out mapped files only on Linux")
+def test_a_file_twice_as_large_as_the_memory_left(tmp_path):
+    for name, size in ("X", 160), ("y", 1):
+        with open(tmp_path / name, "wb") as file:
+            file.truncate(size * 2_000_000)  # zeros, which take no room on the disk
+    env = os.environ | dict.fromkeys(["OPENBLAS_NUM_THREADS", "TINYGRAD_GD_THREADS"], "1")
+    command = [sys.executable, "-c", CAPPED, tmp_path / "X", tmp_path / "y"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.stdout.split() == ["1.0", "1.0"], done.stderr

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import tinygrad_gd as gd
+from tinygrad_gd.compiler import machine
 from tinygrad_gd.optim import history, streams
 
 rng = np.random.default_rng(0)
@@ -170,3 +171,13 @@ def test_nan_that_the_cost_leaves_out_is_no_error():
 def test_validation_stops_a_stream():
     fit = gd.minimize(mse, START, data=batches, optimizer=ADAM, validation=(X, -Y), patience=2, epochs=9)
     assert (fit.status, list(fit.history.validation)) == ("validation", [0, 8, 16])
+
+
+def test_batches_of_varying_size_do_not_compile_again():
+    def varying(sizes):
+        return ((X[:size], Y[:size]) for size in sizes)
+
+    fit = gd.minimize(mse, START, data=varying([200, 210, 220, 230]), optimizer=ADAM, compile=True)
+    compiled = machine._compiled.cache_info().misses
+    assert fit.resume(data=varying(range(100, 500, 7))).compiled
+    assert machine._compiled.cache_info().misses == compiled

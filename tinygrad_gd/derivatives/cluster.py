@@ -6,11 +6,9 @@ Dask does the scheduling, the transport and the retries, on the user's `Client` 
 from __future__ import annotations
 
 import functools
-import importlib
 import io
 import itertools
 import pickle
-import sys
 import uuid
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +20,6 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from ..capture.custom import CustomFunction, custom_op
-from ..core.dispatch import ON_DEMAND
 from ..core.errors import KindError
 from ..core.graph import Value
 from ..core.op import Op
@@ -84,7 +81,7 @@ def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, item: Any) -> Any:
-        """A user's own op may be defined in a script that no worker can import, so its code is sent."""
+        """Ops travel by name, but no worker could import one from the user's script."""
         if isinstance(item, Op) and isinstance(owner := getattr(item, "owner", None), CustomFunction):
             return _users_op, (owner.function,)
         return super().reducer_override(item)
@@ -97,23 +94,16 @@ def _users_op(function: Any) -> Any:
 
 
 @functools.lru_cache(64)
-def _packed(task: Pass) -> tuple[tuple[str, ...], bytes]:
-    """A pass as bytes. Ops travel by name, so the modules that declare them are named too."""
+def _packed(task: Pass) -> bytes:
     _Packer(file := io.BytesIO()).dump(task)
-    return tuple(module for module in ON_DEMAND.values() if module in sys.modules), file.getvalue()
+    return file.getvalue()
 
 
-@functools.lru_cache(64)
-def _unpacked(modules: tuple[str, ...], data: bytes) -> Pass:
-    for module in modules:
-        importlib.import_module(module)
-    task: Pass = pickle.loads(data)
-    return task
+_unpacked = functools.lru_cache(64)(pickle.loads)
 
 
-def _on_chunk(parcel: tuple[tuple[str, ...], bytes], rows: int, operands: list[Any], *chunks: Any) -> Any:
+def _on_chunk(parcel: bytes, rows: int, operands: list[Any], *chunks: Any) -> list[Value]:
     rest = iter(chunks)
     with np.errstate(all="ignore"):
-        return run_in_blocks(
-            _unpacked(*parcel)._replace(rows=rows), [next(rest) if x is None else x for x in operands]
-        )
+        operands = [next(rest) if operand is None else operand for operand in operands]
+        return run_in_blocks(_unpacked(parcel)._replace(rows=rows), operands)

@@ -73,6 +73,7 @@ def run_in_blocks(task: Pass, operands: Sequence[Any]) -> list[Value]:
             partial = run_in_blocks(task._replace(rows=rows), arrays)
         else:
             partial = _program(task.block, rows, task.native and not repeatable)(*arrays)
+            partial = partial or _program(task.block, rows, False)(*arrays)  # NumPy names a bad index
         results = task.join([partial] if results is None else [results, partial])
     assert results is not None
     return results

@@ -37,7 +37,7 @@ class _Put(Linear):
         else:
             upstream = INDEX(upstream, *arrays, key=key)
             mask = None if mask is None else INDEX(mask, *arrays, key=key)
-            if not arrays or [n.op.name for n in node.inputs[2:]] == ["selected"]:  # no entry is written twice
+            if not arrays or [n.op.name for n in node.inputs[2:]] == ["selected"]:  # none is written twice
                 return upstream, mask
             turn = np.arange(math.prod(shape)).reshape(shape)  # of writes to one entry, the last one stays
             kept = INDEX(PUT(np.zeros(node.shape, int), turn, *arrays, key=key), *arrays, key=key) == turn

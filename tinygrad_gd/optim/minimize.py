@@ -74,8 +74,8 @@ def minimize(
         Where to start. From a `Fit`, it goes on with that run's optimizer, state and batches.
     data : tuple of arrays, or a stream of such tuples, optional
         They share their first axis, and batches are drawn from them. A lone array or DataFrame is one argument.
-        They may be memory maps, or HDF5, Zarr or Dask arrays. A stream is an iterable of batches, or a function
-        that makes one for each epoch; `fit.cost` is then the cost of its most recent rows.
+        They may be memory maps, or HDF5, Zarr or Dask arrays. A stream is an iterable of batches, or a
+        function that makes one for each epoch; `fit.cost` is then the cost of its most recent rows.
     args : tuple, optional
         More arguments, passed as they are.
     argnums : int or sequence of int

@@ -91,7 +91,7 @@ class Native:
         self.run, self.allowed = run, objective.compile is not False and objective.rows.plain and not often
         self.allowed &= not (
             objective.rows.stored and run.course.sampler.full
-        )  # its passes are compiled anyway
+        )  # its passes are native
         self.traced: dict[int, list[Traced]] = {}
         self.orders: dict[int, Vector] = {}
         self.pure, self.builds, self.waited, self.saved, self.reach = False, 0, 0.0, 0.0, ORDER

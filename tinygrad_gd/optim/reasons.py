@@ -32,10 +32,10 @@ REASONS = {
     "callback": "A callback stopped the run at step {steps:,}, before it converged. Go on with fit.resume().",
     "validation": "Stopped early, since the validation cost had stopped falling. θ is where it was lowest. "
     "Raise patience= to go further.",
-    "exhausted": "The stream ended after {steps:,} steps. The cost is that of its most recent rows. Go on with "
-    "fit.resume(data=...) when there is more.",
-    "settled": "Stopped at step {steps:,}, since a whole epoch of the stream hardly moved θ. The cost is that of "
-    "its most recent rows. Give epochs= to go further.",
+    "exhausted": "The stream ended after {steps:,} steps. The cost is that of its most recent rows. Go on "
+    "with fit.resume(data=...) when there is more.",
+    "settled": "Stopped at step {steps:,}, since a whole epoch of the stream hardly moved θ. The cost is "
+    "that of its most recent rows. Give epochs= to go further.",
     "interrupted": "The run was interrupted at step {steps:,}. Go on with fit.resume().",
 }
 CRAWLS = 100  # a condition number above this is worth mending

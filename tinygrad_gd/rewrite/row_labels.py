@@ -31,8 +31,16 @@ class CoupledRowsError(UnsupportedError):
     """A step needs several rows at once, and the data is read a block at a time."""
 
 
+# The ops that larger functions, and their derivatives, are made of.
+_AS_TYPED = {
+    **dict.fromkeys(("index", "scatter"), "An index (as in `x[1:]`, `diff` or `roll`)"),
+    **dict.fromkeys(("sort", "argsort"), "Sorting (as in `sort`, `argsort`, `median` or `quantile`)"),
+    "put": "This assignment",
+}
+
+
 def coupled(name: str, place: Place) -> CoupledRowsError:
-    what = {"index": "This index", "scatter": "This index", "put": "This assignment"}.get(name, f"`{name}`")
+    what = _AS_TYPED.get(name, f"`{name}`")
     return CoupledRowsError(
         f"{what} couples the rows of the data, or picks some by position, so it can't be computed a block "
         "at a time. Write the cost with steps on single rows, then sums, means, maxima or minima over them; "
