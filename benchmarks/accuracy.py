@@ -74,7 +74,8 @@ def counts(solve):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(
-        "| Method | NIST fits to 4 digits | Claims success with under 2 | Regressions to 1e-6 | Everyday minima |"
+        "| Method | NIST fits to 4 digits | Claims success with under 2 | Regressions to 1e-6 | "
+        "Everyday minima |"
     )
     print("|---|---|---|---|---|")
     solvers = {"`gd.minimize`": ours, "SciPy's BFGS": scipys("BFGS"), "SciPy's L-BFGS-B": scipys("L-BFGS-B")}

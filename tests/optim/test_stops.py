@@ -180,3 +180,14 @@ def test_memory_is_linear_in_the_parameters():
     tracemalloc.stop()
     assert fit.converged and peak < 200 * target.nbytes
     np.testing.assert_allclose(fit.grad, 0, atol=1e-6)
+
+
+def test_large_residuals_do_not_slow_it():
+    """Brown and Dennis's function, whose published minimum is 85822.2."""
+    t = np.arange(1, 21) / 5
+
+    def cost(x):
+        return np.sum(((x[0] + t * x[1] - np.exp(t)) ** 2 + (x[2] + x[3] * np.sin(t) - np.cos(t)) ** 2) ** 2)
+
+    fit = gd.minimize(cost, [25, 5, -5, -1])
+    assert fit.converged and fit.steps < 200 and fit.cost == pytest.approx(85822.2, abs=0.01)

@@ -67,9 +67,10 @@ def check_balance(objective: Objective, theta: Vector) -> None:
     if found[fast] > 2 * found[slow] and (found[fast] > 7 * found[slow] or not snapshot.drew_random()):
         names = ["the l1= penalty" if key == "l1" else _describe(key) for key in (fast, slow)]
         raise InputError(
-            "On batches this cost would have another minimum, because the balance of its terms changes with the "
-            f"number of rows: with {REPEATS} times the rows, the gradient of {names[0]} grows {found[fast]:.2g} "
-            f"times, and that of {names[1]} {found[slow]:.2g} times. Write it as a mean over the rows plus a "
+            "On batches this cost would have another minimum, because the balance of its terms changes "
+            f"with the number of rows: with {REPEATS} times the rows, the gradient of {names[0]} grows "
+            f"{found[fast]:.2g} times, and that of {names[1]} {found[slow]:.2g} times. "
+            "Write it as a mean over the rows plus a "
             "penalty that doesn't use the batch's length: np.mean(loss) + lam / m * penalty, where m is the "
             "number of rows in all the data. To run it as it is, pass check_batches=False.",
             next(key for key in (slow, fast) if key != "l1"),

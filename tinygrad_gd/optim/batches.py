@@ -103,7 +103,7 @@ class Sampler:
         return steps // self.per_epoch * self._width + steps % self.per_epoch * self.size
 
     def batches(self, step: int, most: int = 1) -> Vector:
-        """Row numbers for `step` and up to `most` - 1 more steps with batches of its size, one step a line."""
+        """A line of row numbers for each of up to `most` steps from `step`, while the size is the same."""
         epochs = max(1, BLOCK // self._width)
         block, within = divmod(step, epochs * self.per_epoch)
         if self._block[0] != block:

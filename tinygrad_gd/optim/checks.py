@@ -42,7 +42,9 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 
 def positive(name: str, value: Any, or_zero: bool = False) -> None:
-    if not (isinstance(value, numbers.Real) and math.isfinite(value) and (value >= 0) and (or_zero or value)):
+    if not (
+        isinstance(value, numbers.Real) and math.isfinite(value) and float(value) >= 0 and (or_zero or value)
+    ):
         wanted = "zero or a positive number" if or_zero else "a positive number"
         raise InputError(f"{name}={value!r} can't be used: it must be {wanted}. Give one such as 0.01.")
 

@@ -77,7 +77,7 @@ def _is_one_pair(item: Any) -> bool:
 def _ends(part: Any, shape: tuple[int, ...]) -> tuple[Vector, Vector]:
     """The bounds of one leaf, from (low, high) or from a pair for each of its entries."""
     items = list(part) if np.iterable(part) else [None, None] if part is None else []
-    pairs = all(item is None or (np.iterable(item) and len(item) == 2) for item in items)
+    pairs = all(item is None or (np.iterable(item) and len(list(item)) == 2) for item in items)
     pairs = pairs and len(shape) > 0 and len(items) == np.prod(shape)
     if pairs and len(items) == 2 and type(part) is tuple and any(item is not None for item in items):
         if all(isinstance(item, list) for item in items):

@@ -67,7 +67,7 @@ def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectru
 
 
 def spans(objective: Objective, point: Point) -> Vector:
-    """How far each parameter must move to change the cost by about its own size. Kinks have no other scale."""
+    """How far each parameter must move to change the cost by about its own size: a scale for kinks."""
     found = np.where(point.theta == 0, 1.0, np.abs(point.theta))
     for k, unit in enumerate(np.eye(len(found)) if point.cost else ()):
         for _ in range(8):

@@ -73,7 +73,7 @@ def minimize(
     theta : number, array or nest of those, or Fit
         Where to start. From a `Fit`, it goes on with that run's optimizer, state and batches.
     data : tuple of arrays, or a stream of such tuples, optional
-        They share their first axis, and batches are drawn from them. A lone array or DataFrame is one argument.
+        They share their first axis, and batches come from them. A lone array or DataFrame is one argument.
         They may be memory maps, or HDF5, Zarr or Dask arrays. A stream is an iterable of batches, or a
         function that makes one for each epoch; `fit.cost` is then the cost of its most recent rows.
     args : tuple, optional
@@ -98,8 +98,8 @@ def minimize(
     check_batches : bool
         Refuse a cost whose minimum on batches is not its minimum on all the data.
     bounds : optional
-        (low, high), or a pair for each parameter, or a nest of those like θ. None is no bound, and equal bounds
-        hold a parameter fixed. `cost` is never called outside them; a start outside is moved in.
+        (low, high), or a pair for each parameter, or a nest of those like θ. None is no bound, and equal
+        bounds hold a parameter fixed. `cost` is never called outside them; a start outside is moved in.
     l1 : number, or nest like θ, optional
         Add Σ l1·|θ| to the cost. Parameters that it removes are exactly zero.
     starts : int or list, optional
@@ -150,7 +150,7 @@ def minimize(
         )
     if history not in ("batch", "full"):
         raise InputError(f"history={history!r} is unknown. Use 'batch' or 'full'.")
-    callbacks = (
+    callbacks: Any = (
         [] if callback is None else list(callback) if isinstance(callback, list | tuple) else [callback]
     )
     if not all(map(callable, callbacks)):
@@ -205,7 +205,8 @@ def _sampler(before: Fit | None, rows: Rows, size: int | None, sampling: str, se
 def _course(before: Fit | None, start: Vector, optimizer: Any, sampler: Sampler) -> Course:
     if not isinstance(optimizer, Rule | Search | None):
         raise KindError(
-            f"optimizer={optimizer!r} is not an optimizer. Give one such as gd.optim.Adam(lr=0.01), or leave it out."
+            f"optimizer={optimizer!r} is not an optimizer. "
+            "Give one such as gd.optim.Adam(lr=0.01), or leave it out."
         )
     if before is None:
         course = Course(
@@ -222,8 +223,8 @@ def _course(before: Fit | None, start: Vector, optimizer: Any, sampler: Sampler)
     course.optimizer = optimizer or course.optimizer or (Default() if sampler.full else None)
     if isinstance(course.optimizer, Search) and not sampler.full:
         raise InputError(
-            f"{type(course.optimizer).__name__} compares costs, so it needs all the data at each step. Leave out "
-            "batch_size=, or use a rule such as gd.optim.Adam."
+            f"{type(course.optimizer).__name__} compares costs, so it needs all the data at each step. "
+            "Leave out batch_size=, or use a rule such as gd.optim.Adam."
         )
     return course
 
@@ -232,7 +233,7 @@ def _same_kind(new: Any, old: Any) -> bool:
     """Can `new` take over the state of `old`?"""
     if type(new) is not type(old) or not isinstance(new, Rule):
         return type(new) is type(old)
-    return flatten(new.init(np.zeros(1)))[1] == flatten(old.init(np.zeros(1)))[1]
+    return bool(flatten(new.init(np.zeros(1)))[1] == flatten(old.init(np.zeros(1)))[1])
 
 
 def _length(course: Course, steps: Any, epochs: Any, max_steps: Any) -> int:

@@ -89,9 +89,7 @@ class Native:
         objective = run.objective
         often = bool(run.callbacks) and run.callback_every < 50  # tracing after each would cost too much
         self.run, self.allowed = run, objective.compile is not False and objective.rows.plain and not often
-        self.allowed &= not (
-            objective.rows.stored and run.course.sampler.full
-        )  # its passes are native
+        self.allowed &= not (objective.rows.stored and run.course.sampler.full)  # its passes are native
         self.traced: dict[int, list[Traced]] = {}
         self.orders: dict[int, Vector] = {}
         self.pure, self.builds, self.waited, self.saved, self.reach = False, 0, 0.0, 0.0, ORDER
@@ -149,7 +147,7 @@ class Native:
         steps = steps if every == recorder.stride else min(steps, every)
         leaves, structure = flatten((np.float64(0), theta, theta, step, memory))
         state = [np.asarray(x)[()] for x in leaves]
-        fixed = [] if order is None else [order]
+        fixed: list[Value] = [] if order is None else [order]
         fixed += [np.int64(step), *objective.rows.columns]
         group = self.traced.setdefault(size, [])
         for traced in self._paths(

@@ -28,7 +28,7 @@ class Model:
         found = objective.residuals(point) if squares else None
         if found is None or not np.isfinite(found[1]).all():
             return cls(objective.hessian(point))
-        factor = math.sqrt(2) * np.linalg.qr(np.asarray(found[1], float), "r")
+        factor = np.asarray(np.linalg.qr(math.sqrt(2) * np.asarray(found[1], float), "r"))
         return cls(factor.T @ factor, factor)
 
     def carried(self, s: Vector, y: Vector) -> Model | None:
@@ -81,7 +81,7 @@ def _damped(values: Vector, slope: Vector, radius: float) -> tuple[Vector, bool]
         length = np.sqrt(step @ step)
         if not length > 1.1 * radius:
             break
-        damping += (length / radius - 1) / np.sum((step / length) ** 2 / (values + damping))
+        damping += float((length / radius - 1) / np.sum((step / length) ** 2 / (values + damping)))
     return step, not damping
 
 
@@ -162,7 +162,7 @@ class Newton(Search):
             trial = objective.trial(target) if fall > 0 else Point(target, math.inf, point.gradient)
             ratio = (point.cost - trial.cost) / fall if fall > 0 else -1.0
             if whole and 0 < fall <= 100 * noise + eps * length * size:
-                # The cost can't show so small a gain. Go on while the steps shrink, as they do near a minimum.
+                # The cost can't show so small a gain. Go on while steps shrink, as near a minimum.
                 last = model.last if model.age else state.last
                 if length > 0.9 * last or not trial.cost <= point.cost + 100 * max(noise, fall):
                     break

@@ -12,23 +12,26 @@ from .rules import GradientDescent
 
 REASONS = {
     "minimum": "Converged to a minimum: no step nearby lowers the cost.",
-    "plateau": "Stopped on a plateau: the cost is flat here, in at least one direction, so the gradient can't "
-    "show the way. Try a start nearer the answer, or several with starts=.",
-    "saddle": "Stopped at a saddle point: the gradient is zero, but the cost falls in some direction. "
-    "Try a start that is a little off it, such as small random numbers in place of zeros.",
-    "maximum": "Stopped at a maximum: the gradient is zero, but the cost falls in every direction. Try another "
-    "start, and check the sign of the cost.",
-    "unbounded": "The cost has no minimum this way: it keeps falling as the parameters run off, as it does when it "
-    "has no lower bound or when a classifier's data is separable. Check its sign, or add a penalty or bounds=.",
-    "stalled": "The search stalled: no step lowers the cost, yet this is not a minimum. The cost may jump, be "
-    "noisy or random, or end at a wall here. Try bounds= in place of a wall, or another start.",
-    "jitter": "The cost has stopped falling, but the steps are too large or too noisy to settle at a minimum. "
-    "Try a rate that decays, gd.optim.Averaged, or larger batches.",
+    "plateau": "Stopped on a plateau: the cost is flat here, in at least one direction, so the gradient "
+    "can't show the way. Try a start nearer the answer, or several with starts=.",
+    "saddle": "Stopped at a saddle point: the gradient is zero, but the cost falls in some direction. Try a "
+    "start that is a little off it, such as small random numbers in place of zeros.",
+    "maximum": "Stopped at a maximum: the gradient is zero, but the cost falls in every direction. Try "
+    "another start, and check the sign of the cost.",
+    "unbounded": "The cost has no minimum this way: it keeps falling as the parameters run off, as it does "
+    "when it has no lower bound or when a classifier's data is separable. Check its sign, or add a penalty "
+    "or bounds=.",
+    "stalled": "The search stalled: no step lowers the cost, yet this is not a minimum. The cost may jump, "
+    "be noisy or random, or end at a wall here. Try bounds= in place of a wall, or another start.",
+    "jitter": "The cost has stopped falling, but the steps are too large or too noisy to settle at a "
+    "minimum. Try a rate that decays, gd.optim.Averaged, or larger batches.",
     "growing": "The cost grew, so the descent is diverging. Lower the rate.",
-    "diverged": "The descent diverged at step {steps:,}: the cost or its gradient is no longer finite. Lower the rate.",
-    "steps": "Took the {steps:,} steps that were asked for, and is not at a minimum yet. Take more, or leave out "
-    "steps= and epochs= to run until it converges.",
-    "max_steps": "Reached max_steps={steps:,} before it converged. Raise max_steps=, or go on with fit.resume().",
+    "diverged": "The descent diverged at step {steps:,}: the cost or its gradient is no longer finite. "
+    "Lower the rate.",
+    "steps": "Took the {steps:,} steps that were asked for, and is not at a minimum yet. Take more, or "
+    "leave out steps= and epochs= to run until it converges.",
+    "max_steps": "Reached max_steps={steps:,} before it converged. Raise max_steps=, or go on with "
+    "fit.resume().",
     "callback": "A callback stopped the run at step {steps:,}, before it converged. Go on with fit.resume().",
     "validation": "Stopped early, since the validation cost had stopped falling. θ is where it was lowest. "
     "Raise patience= to go further.",

@@ -160,7 +160,7 @@ class Fit:
 
         The arguments are those of `standard_errors`.
         """
-        return uncertainty.covariance(self._objective(), self._minimum(), kind, of, rows)[0]
+        return np.asarray(uncertainty.covariance(self._objective(), self._minimum(), kind, of, rows)[0])
 
     def standard_errors(self, kind: str | None = None, of: Any = None, rows: int | None = None) -> Any:
         """The standard error of each parameter, structured like θ.
@@ -170,8 +170,8 @@ class Fit:
         Parameters
         ----------
         kind : {"squares", "nll", "mean_nll", "deviance"}, optional
-            What the cost is: a sum or mean of squared residuals; a negative log-likelihood; that divided by the
-            number of rows; or twice it, such as a χ². Needed unless the graph shows a plain sum of squares.
+            What the cost is: a sum or mean of squared residuals; a negative log-likelihood; that divided by
+            the number of rows; or twice it, such as a χ². Needed unless the graph shows a plain sum of squares.
         of : callable, optional
             A function of θ. The errors are then those of its result, by the delta method.
         rows : int, optional

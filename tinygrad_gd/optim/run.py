@@ -54,7 +54,7 @@ class Course:
 
 
 class Progress:
-    """What a callback is given: `step`, `epoch`, `theta`, and `cost`, which is computed on all the data if read.
+    """What a callback is given: `step`, `epoch`, `theta`, and `cost` (on all the data, computed if read).
 
     Examples
     --------
@@ -173,9 +173,10 @@ class Run:
         """The error for a start at which the cost or the gradient is not finite."""
         objective = self.objective
         what = "The gradient is not finite" if math.isfinite(point.cost) else f"The cost is {point.cost}"
-        if objective.rows.plain or hasattr(objective.rows.columns[0], "iloc"):
-            if gap := objective.rows.first_gap():
-                return InputError(f"{what}: there is NaN or infinity in {gap}. Drop or fill such rows.")
+        if (objective.rows.plain or hasattr(objective.rows.columns[0], "iloc")) and (
+            gap := objective.rows.first_gap()
+        ):
+            return InputError(f"{what}: there is NaN or infinity in {gap}. Drop or fill such rows.")
         if not objective.by_hand and not np.isfinite(point.gradient).all():
             grad(objective.function)(
                 point.theta, objective.rows.whole

@@ -44,7 +44,7 @@ def line_search(objective: Objective, point: Point, face: Face, direction: Vecto
             short, found = t, found if blurred else trial
             t = 4 * t if long == math.inf else (short + long) / 2
         else:  # go to the bottom of the parabola through what we know
-            share = np.clip(-fall / (2 * (change - fall)), 0.1, 0.5) if change > fall else 0.5
+            share = float(np.clip(-fall / (2 * (change - fall)), 0.1, 0.5)) if change > fall else 0.5
             long, t = t, (short + t) / 2 if short else t * share
     return found
 
@@ -131,7 +131,7 @@ class LBFGS(LineSearch):
         H ← (I − ρ s yᵀ) H (I − ρ y sᵀ) + ρ s sᵀ,   ρ = 1 / yᵀs,   for each stored step s and its y = Δg
         θ ← θ − t H g,   with t from the line search
 
-    H starts as a multiple of I. If the run is slow and the Hessian's diagonal very uneven, it starts from that.
+    H starts as a multiple of I, or from the Hessian's diagonal if that is very uneven and the run is slow.
 
     Examples
     --------
@@ -171,7 +171,7 @@ class LBFGS(LineSearch):
         q = q * (state.rate * state.metric)
         for s, y, rho in curved:
             q = q + (shares.pop() - rho * (y @ q)) * s
-        return q
+        return np.asarray(q)
 
     def learn(self, s: Vector, y: Vector, state: Memory) -> None:
         state.pairs = [*state.pairs, (s, y)][-self.memory :]

@@ -50,9 +50,9 @@ def _advance(run: Run, point: Point) -> tuple[Point, str | None]:
         if new := method.advance(objective, point, course.at.state):
             return new, None
         status, lower = run.examine(point, stuck=True)
-        if status == "unfinished" and isinstance(method, Default):
-            if method.hand_over(objective, point, course.at.state):
-                continue
+        relay = status == "unfinished" and isinstance(method, Default)
+        if relay and method.hand_over(objective, point, course.at.state):
+            continue
         if lower is not None and course.rescues < 20 and (new := objective.trial(lower)).cost < point.cost:
             course.rescues += 1
             if status != "unfinished":

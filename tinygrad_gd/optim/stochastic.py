@@ -26,7 +26,7 @@ PILOT = 30  # steps that each rate is tried for
 
 @dataclass
 class Whitened(Rule):
-    """θ ← θ − rate / (1 + rate · t / 4) · H⁻¹ g. With H⁻¹ every direction is alike, and 1/t is the best decay."""
+    """θ ← θ − rate / (1 + rate · t / 4) · H⁻¹ g. H⁻¹ makes all directions alike; then 1/t is best."""
 
     def update(self, theta: Value, gradient: Value, state: Any, step: Value) -> tuple[Value, Any]:
         return theta - self._decayed(state, step) * (state["inverse"] @ gradient), state
@@ -68,7 +68,7 @@ class Automatic(Rule):
 
     def review(self, run: Run) -> None:
         objective, course = run.objective, run.course
-        (step, theta, state), (best, lowest) = course.at, course.fallback
+        (_, theta, state), (best, lowest) = course.at, course.fallback
         sample = sample_of(objective, run.course.sampler.size)
         cost = math.inf if run.status else objective.cost(theta, sample)
         if not cost <= lowest + 0.1 * abs(lowest):  # worse than noise would explain: go back
@@ -152,7 +152,7 @@ def sample_of(objective: Objective, size: int) -> Any:
 
 
 def _whitening(objective: Objective, theta: Vector, sample: Any, size: int) -> dict[str, Vector]:
-    """The inverse of a batch's typical Hessian. With bounds or l1, which act on each parameter, its diagonal."""
+    """The inverse of a batch's typical Hessian. Bounds and l1 act on each parameter, so get its diagonal."""
     small = objective.on(sample)
     point = small.point(theta)
     hessian, rows = small.hessian(point), np.arange(min(size, small.rows.count))

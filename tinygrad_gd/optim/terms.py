@@ -111,9 +111,13 @@ def _root(node: Node) -> Node | None:
         root = node.inputs[0]
         real = root.op.name == "absolute" and root.inputs[0].dtype.kind == "f"
         return root.inputs[0] if real or (root.op.name == "norm" and not root.shape) else root
-    if node.op is MULTIPLY and _same(*node.inputs):
+    if node.op is MULTIPLY and _same(node.inputs[0], node.inputs[1]):
         return node.inputs[0]
-    if node.op is MATMUL and math.prod(node.shape) == 1 and _same(*map(_unmoved, node.inputs)):
+    if (
+        node.op is MATMUL
+        and math.prod(node.shape) == 1
+        and _same(_unmoved(node.inputs[0]), _unmoved(node.inputs[1]))
+    ):
         return node.inputs[1]
     return None
 

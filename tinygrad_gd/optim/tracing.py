@@ -167,8 +167,8 @@ class NotSquares(Exception):
 
 
 def residuals(cost: FlatCost, flat: Value, batch: Batch) -> Any:
-    """For a sum of squares: its residuals, their Jacobian, how many count, and whether they are of one kind."""
-    found = []
+    """For a sum of squares: its residuals, their Jacobian, how many count, and if they are of one kind."""
+    found: list[Any] = []
 
     def function(theta: Tensor, batch: Batch) -> Value:
         found.append(squares(as_node(cost(theta, batch)), theta.node))
@@ -181,6 +181,6 @@ def residuals(cost: FlatCost, flat: Value, batch: Batch) -> Any:
             jacobian = Jacobian(function, 0).apply((flat, batch), {}, recording)
         except NotSquares:
             return None
-        values, rows, single = found[-1] or ()
+        values, rows, single = found[-1]
         read: Callable[[Value], Value] = (lambda x: x) if recording else (lambda x: evaluate(as_node(x)))
         return read(values), jacobian, read(rows), single

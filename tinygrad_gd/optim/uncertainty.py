@@ -53,7 +53,8 @@ def _information(objective: Objective, point: Point, kind: str | None, rows: int
     firm = singular > objective.survey.eps**0.65 * np.max(singular, initial=0)
     if count <= firm.sum():
         raise InputError(
-            f"{count:.0f} residuals leave nothing to estimate their variance from, after {firm.sum()} parameters. "
+            f"{count:.0f} residuals leave nothing to estimate their variance from, "
+            f"after {firm.sum()} parameters. "
             "Add data; or, if the residuals are already divided by their known errors, give kind='deviance'."
         )
     return (
