@@ -37,6 +37,8 @@ class _Name(str):
 
 
 class _Custom(Op):
+    pure = False
+
     def __init__(self, owner: CustomFunction, name: str, rules: Sequence[Function | None]) -> None:
         self.owner = owner
         compute = functools.wraps(owner.function, updated=())(functools.partial(self._compute))

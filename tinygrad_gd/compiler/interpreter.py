@@ -30,6 +30,7 @@ from .storage import NATIVE_DTYPES, VIEWS, summed
 
 LONG = 400  # a graph with more nodes is interpreted, if they are small
 SMALL_AVERAGE = 40
+EXACT = 2**52  # larger integers, such as times in nanoseconds, don't fit in a slot
 FOLDS: dict[Op, Op] = {SUM: ADD, MAX: MAXIMUM, MIN: MINIMUM}
 Slots = Any  # an int for a scalar node, else an array of ints of the node's shape
 
@@ -47,8 +48,14 @@ class CannotSweep(Exception):
 def suits(order: Sequence[Node]) -> bool:
     if len(order) <= LONG or not NATIVE_DTYPES.issuperset({node.dtype for node in order}):
         return False
+    if any(n.op is CONSTANT and n.dtype.kind == "i" and _is_huge(n.value) for n in order):
+        return False
     arrays = [node for node in order if node.shape or node.settings]
     return sum(math.prod(node.shape) * summed(node) for node in arrays) <= SMALL_AVERAGE * len(order)
+
+
+def _is_huge(value: Value) -> bool:
+    return bool((abs(value) if type(value) is int else np.max(np.abs(value), initial=0)) >= EXACT)
 
 
 def can_sweep(live: Sequence[Node]) -> bool:
@@ -71,6 +78,7 @@ class Interpreter:
             self.start[slots[node]] = node.value
         self.inputs, self.flags = [slots[n] for n in inputs], [slots[n] for n in flags]
         self.outputs = [(slots[n], n.dtype) for n in outputs]
+        self.integers = [slots[n] for n in inputs if n.dtype == np.int64]
         self.instructions = np.array(writer.code, np.int32)
         self.first = self.instructions.ctypes.data
         self.end = self.first + self.instructions.nbytes
@@ -95,6 +103,8 @@ class Interpreter:
         values, gradients, *addresses = memory
         for slots, argument in zip(self.inputs, arguments):
             values[slots] = argument
+        if self.integers and any(_is_huge(values[slots]) for slots in self.integers):
+            return 1, []
         done = self.first
         for pause, node, target, sources in self.pauses:
             self.forward(*addresses, done, pause)

@@ -52,6 +52,8 @@ class Op:
         The same function in simpler ops, for the compiler. With neither, the op runs in NumPy.
     """
 
+    pure = True  # its rules read nothing but their arguments, so what they record can be kept
+
     def __init__(
         self,
         name: str,

@@ -61,6 +61,7 @@ class Jit(Transformed[P]):
     def __init__(self, function: Callable[P, Any]) -> None:
         super().__init__(function)
         self.signatures: dict[Any, Signature] = {}
+        self.writes = False  # does the function change what it can reach?
         self.compiled = False  # did the last call run native code?
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -122,6 +123,7 @@ class Jit(Transformed[P]):
     ) -> Branch | None:
         signature.credit = min(signature.credit, MOST_BRANCHES * CALLS_PER_TRACE) - CALLS_PER_TRACE
         before = Snapshot(self.function, *signature.statics)
+        sound = [other for other in list(self.signatures.values()) if self.writes and not other.changed()]
         try:
             recording = record(self.function, args, kwargs, alarms=True, hasty=not signature.careful)
         except LimitError:
@@ -133,8 +135,9 @@ class Jit(Transformed[P]):
                 f"jit can't compile a function that draws random numbers (from {generator}), as each call "
                 "would repeat the first draw. Draw them outside, and pass them in as an argument."
             )
-        after = Snapshot(self.function, *signature.statics) if before.changed() else before
-        signature.changed = after.changed
+        signature.changed, self.writes = before.changed, bool(before.changed())
+        for other in {signature, *sound} if self.writes else ():  # its own log of calls outdates nothing
+            other.changed = Snapshot(self.function, *other.statics).changed
         return Branch(recording, values, signature.careful)
 
 

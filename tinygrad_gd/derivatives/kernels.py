@@ -80,6 +80,8 @@ def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[E
             key += map(index.__getitem__, node.inputs)
             if node.settings:
                 key.append(tuple(node.settings.values()))
+            if not op.pure:
+                return None, []
             if op.infer is not None:
                 continue
         if type(value) is np.ndarray:

@@ -48,7 +48,7 @@ def _shortcut(op: Op, compute: Function, ordinary: Function, side: str) -> Funct
     def method(self: Tensor, other: Value) -> Any:
         a, kind = self._node, type(other)
         if a is None or type(a.value) is not FLOAT64 or a.op is barred:
-            return ordinary(self, other)
+            return _weakly(ordinary(self, other)) if a and type(a.value) is float else ordinary(self, other)
         if kind is Tensor:
             b = other._node
             if b is None or type(b.value) is not FLOAT64 or (b.trace is not a.trace and b.trace is not None):
@@ -62,6 +62,14 @@ def _shortcut(op: Op, compute: Function, ordinary: Function, side: str) -> Funct
         return _made(op, (a, b), NO_SETTINGS, compute(a.value, b.value), a.trace)
 
     return method
+
+
+def _weakly(result: Any) -> Any:
+    """Arithmetic on Python numbers alone, such as `lam / 2` under `jit`, must not widen float32 either."""
+    node = result._node if type(result) is Tensor else None
+    if node and type(node.value) is FLOAT64 and all(type(n.value) in (int, float) for n in node.inputs):
+        node.value = float(node.value)
+    return result
 
 
 def _entry(self: Tensor, index: Any) -> Any:
