@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..capture.calls import run
-from ..capture.nests import flatten, unflatten
+from ..capture.calls import positions, run
+from ..capture.nests import flatten, parameters, unflatten
 from ..capture.reach import Snapshot
 from ..core.errors import InputError, LimitError
 from ..core.graph import Value
 from ..core.tensor import Tensor
 from ..core.trace import current
 from .blocks import call_in_blocks, holds_unread
+from .gradients import ValueAndGrad
+from .jacobians import Jacobian
 from .recording import Recording, as_input, is_input, record
 from .tape import P, Transformed
 
@@ -82,14 +84,17 @@ class Jit(Transformed[P]):
     def search(self, args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> Any:
         from ..compiler.program import GUARD
 
-        self.compiled = False
+        self.compiled, given = False, args
+        if isinstance(self.function, ValueAndGrad | Jacobian):  # whole numbers in θ are inputs too
+            chosen = positions(self.function.options[0], len(args))
+            args = [_as_floats(x) if k in chosen else x for k, x in enumerate(args)]
         leaves, structure = flatten((args, kwargs))
         if holds_unread(leaves) and not isinstance(self.function, Transformed):
             return call_in_blocks(self, args, kwargs)
         if holds_unread(leaves) or any(isinstance(leaf, Tensor) for leaf in leaves):
             return self.function(*args, **kwargs)
         values = [as_input(leaf) for leaf in leaves if is_input(leaf)]
-        if kwargs or not all(map(_is_plain, args)):
+        if kwargs or not all(map(_is_plain, given)):
             key = structure, tuple(_describe(as_input(leaf) if is_input(leaf) else leaf) for leaf in leaves)
         signature = self.signatures.get(key)
         if signature is None:
@@ -139,6 +144,13 @@ class Jit(Transformed[P]):
         for other in {signature, *sound} if self.writes else ():  # its own log of calls outdates nothing
             other.changed = Snapshot(self.function, *other.statics).changed
         return Branch(recording, values, signature.careful)
+
+
+def _as_floats(theta: Any) -> Any:
+    if type(theta) not in (int, list, tuple, dict):
+        return theta
+    leaves, structure = parameters(theta)
+    return unflatten(structure, leaves)
 
 
 def _is_plain(x: Any) -> bool:
