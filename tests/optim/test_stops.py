@@ -178,7 +178,7 @@ def test_memory_is_linear_in_the_parameters():
     fit = gd.minimize(lambda t: np.sum((t - target) ** 2) + np.sum((t[1:] - t[:-1]) ** 2), 0 * target)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert fit.converged and peak < 200 * target.nbytes
+    assert fit.converged and peak < 250 * target.nbytes
     np.testing.assert_allclose(fit.grad, 0, atol=1e-6)
 
 

@@ -50,7 +50,7 @@ def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectru
     diagonal = estimate_diagonal(objective, point) if scaled else np.ones(len(free))
     scale = scale_of(diagonal)
     # Lanczos's method, from the gradient and from a random vector, which finds what the gradient is blind to.
-    basis, images = np.zeros((KRYLOV, len(free))), np.zeros((KRYLOV, len(free)))
+    basis, projected = np.zeros((KRYLOV, len(free))), np.zeros((KRYLOV, KRYLOV))
     waiting, k = [slope / scale, np.random.default_rng(0).normal(size=len(free)) * free], 0
     while waiting and k < KRYLOV:
         vector = waiting.pop(0)
@@ -59,10 +59,10 @@ def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectru
             vector = vector - basis[:k].T @ (basis[:k] @ vector)
         if np.linalg.norm(vector) > 1e-8 * length:
             basis[k] = vector / np.linalg.norm(vector)
-            images[k] = objective.hessian_times(point, basis[k] / scale) / scale * free
-            waiting.append(images[k])
+            waiting.append(objective.hessian_times(point, basis[k] / scale) / scale * free)
+            projected[k, : k + 1] = basis[: k + 1] @ waiting[-1]
             k += 1
-    values, inner = np.linalg.eigh(basis[:k] @ images[:k].T)
+    values, inner = np.linalg.eigh(projected[:k, :k])  # it reads the lower triangle
     return Spectrum(values, basis[:k].T @ inner, scale, diagonal)
 
 

@@ -132,12 +132,13 @@ class Newton(Search):
             return None
         if carried is not None and (new := self._step(objective, point, face, carried, state)):
             return new
-        if carried is not None and (carried.factor is None or min(carried.last, state.last) < math.inf):
-            state.squares = False  # the end is near, and the verdict needs the Hessian anyway
         if self.thrifty and (quick := objective.quick_hessian(point)) is not None:
             return self._step(objective, point, face, Model(quick), state)
-        model = Model.at(objective, point, state.squares and state.slow % 100 < 20)
-        state.squares = model.factor is not None or (state.squares and state.slow % 100 >= 20)
+        # Gauss-Newton rests when it is slow, and near the end, where the verdict needs the Hessian anyway.
+        ending = carried is not None and (carried.factor is None or min(carried.last, state.last) < math.inf)
+        resting = ending or state.slow % 40 >= 20
+        model = Model.at(objective, point, state.squares and not resting)
+        state.squares = model.factor is not None or (state.squares and resting)
         return self._step(objective, point, face, model, state)
 
     def _step(
@@ -163,12 +164,12 @@ class Newton(Search):
             ratio = (point.cost - trial.cost) / fall if fall > 0 else -1.0
             if whole and 0 < fall <= 100 * noise + eps * length * size:
                 # The cost can't show so small a gain. Go on while steps shrink, as near a minimum.
-                last = model.last if model.age else state.last
-                if length > 0.9 * last or not trial.cost <= point.cost + 100 * max(noise, fall):
+                last, moved = model.last if model.age else state.last, float(np.linalg.norm(step))
+                if moved > 0.9 * last or not trial.cost <= point.cost + 100 * max(noise, fall):
                     break
-                state.last = state.last if model.age else length
+                state.last = state.last if model.age else moved
                 if self.thrifty:
-                    model.age, model.last, state.model = model.age + 1, length, model
+                    model.age, model.last, state.model = model.age + 1, moved, model
                 return trial
             if ratio < 0.25 and not model.age:
                 state.radius, state.failures = length * (0.5 if ratio > 0 else 0.25), state.failures + 1

@@ -127,7 +127,7 @@ class Objective:
         matrix = self._exact(tracing.hessian, 2 * len(point.theta), point)
         if matrix is None:
             matrix = np.array([self._difference(point, unit) for unit in np.eye(len(point.theta))])
-        return np.asarray(matrix + matrix.T) / 2
+        return np.asarray((matrix + matrix.T) / 2)
 
     def hessian_times(self, point: Point, vector: Vector) -> Vector:
         product = self._exact(tracing.hessian_times, 3, point, self._cast(vector))

@@ -171,7 +171,7 @@ class Fit:
         ----------
         kind : {"squares", "nll", "mean_nll", "deviance"}, optional
             What the cost is: a sum or mean of squared residuals; a negative log-likelihood; that divided by
-            the number of rows; or twice it, such as a χ². Needed unless the graph shows a plain sum of squares.
+            the number of rows; or twice it, such as a χ². Needed unless the graph shows a sum of squares.
         of : callable, optional
             A function of θ. The errors are then those of its result, by the delta method.
         rows : int, optional

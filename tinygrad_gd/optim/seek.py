@@ -62,4 +62,7 @@ def _advance(run: Run, point: Point) -> tuple[Point, str | None]:
         if status == "unfinished":
             steep = not point.cost > -1e100 or runs_away(objective, point, course.start, ended=True)
             status = "unbounded" if steep else "stalled"
+        collapsed = (point.theta != 0) & (np.abs(point.theta) < 1e-20 * course.peak)
+        if status != "minimum" and collapsed.any() and point.cost < min(0, objective.cost(course.start)):
+            status = "unbounded"  # as when a variance shrinks onto one data point
         return point, status

@@ -36,6 +36,8 @@ def examine(
     spare = np.where(peak > 0, np.maximum(peak, natural), 1)
     size = np.where(np.abs(theta) > 1e-3 * spare, np.abs(theta), spare)
     magnitude = abs(point.cost) + curved.diagonal @ theta**2
+    if not math.isfinite(magnitude):  # the curvature has overflowed
+        return Finding("unfinished")
     noise = 16 * objective.noise(point.cost) + 4 * eps * magnitude
 
     weak = np.abs(curved.values) <= 1e4 * eps * np.max(np.abs(curved.values))
