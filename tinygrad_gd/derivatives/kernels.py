@@ -70,38 +70,36 @@ def derive(
 
 def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[Entry | None, list[Node]]:
     """The entry of this graph, and its inputs: constants, and the results that NumPy has already given."""
-    index: dict[Node, int] = {}
-    key, inputs = [kind], []
+    index = {node: k for k, node in enumerate(order)}
+    key, inputs, given = [kind], [], dict[Node, None]()
     for node in order:
-        index[node] = len(index)
-        op, value = node.op, node.value
-        if node.inputs:
-            key.append(op)
-            key += map(index.__getitem__, node.inputs)
-            if node.settings:
-                key.append(tuple(node.settings.values()))
-            if not op.pure:
-                return None, []
-            if op.infer is not None:
-                continue
-        if type(value) is np.ndarray:
-            if op is CONSTANT and is_arange(value):
-                key.append((range, len(value), value.dtype))  # the simplifier looks for row numbers
-                continue
-            key.append((op, value.shape, value.strides, value.dtype))
-        elif op is CONSTANT and is_landmark(value):
-            key.append((type(value), value, math.copysign(1, value)))
+        op = node.op
+        if not node.inputs:
+            given[node] = None
             continue
-        elif type(value) is float or isinstance(value, np.generic):
-            key.append((op, type(value)))
+        key += op, *map(index.__getitem__, node.inputs)
+        if node.settings:
+            key.append(tuple(node.settings.values()))
+        if not op.pure:
+            return None, []
+        if op.infer is None:  # with its operands, to the bit: its rule may compare them with its result
+            given.update(dict.fromkeys([*node.inputs, node]))
+    for node in given:
+        value, kind = node.value, type(node.value)
+        if kind is np.ndarray and not (node.op is CONSTANT and is_arange(value)):
+            key += index[node], value.shape, value.strides, value.dtype
+            inputs.append(node)
+        elif kind is np.ndarray:
+            key += index[node], range(len(value)), value.dtype  # the simplifier looks for row numbers
+        elif (kind is float or isinstance(value, np.generic)) and (node.inputs or not is_landmark(value)):
+            key += index[node], kind
+            inputs.append(node)
         else:
-            key.append((type(value), value))
-            continue
-        inputs.append(node)
+            key += index[node], kind, value or repr(value)  # -0.0 equals 0.0, but is not the same
     key.append(tuple(map(index.__getitem__, roots)))
     whole = tuple(key)
     try:
-        entry = _entries.pop(whole, None) or Entry(order, kind[1])
+        entry = _entries.pop(whole, None) or Entry(order, key[0][1])
     except TypeError:  # a setting of one of the user's calls can't be hashed
         return None, []
     _entries[whole] = entry
