@@ -19,7 +19,7 @@ F = TypeVar("F", bound=Function)
 # "out" takes (result, out) for the keyword of that name.
 TABLE: dict[Any, Function] = {}
 
-# Once the user has imported the key, the module of ours that it names can register more functions.
+# Once the user has imported the key, the module of ours that it names is loaded for that family's functions.
 ON_DEMAND: dict[str, str] = {}
 
 # The package that an argument's type is from ("pandas") -> a handler of (function, args, kwargs).
@@ -38,8 +38,10 @@ def implements(*functions: Any) -> Callable[[F], F]:
 
 def lookup(function: Any) -> Function | None:
     if function not in TABLE:
+        home = getattr(function, "__module__", None) or "scipy.special"  # whose ufuncs name no module
+        family = ".".join(home.split(".")[:2])
         for theirs, ours in ON_DEMAND.items():
-            if theirs in sys.modules and ours not in sys.modules:
+            if theirs.startswith(family) and "." in family and theirs in sys.modules:
                 importlib.import_module(ours)
     return TABLE.get(function)
 
