@@ -13,7 +13,7 @@ import numpy as np
 from ..core.errors import Error, EscapeError, KindError, UnsupportedError
 from ..core.trace import Trace
 from . import hooks
-from .callees import lacks_source, recompiled
+from .callees import SOLVERS, lacks_source, recompiled
 from .habits import GENERATORS, reads
 from .ownership import package_of
 from .reach import borrower
@@ -37,7 +37,7 @@ _TELLING = {
     "rvs",
     *GENERATORS,
 }
-_TELLING |= {"quad", "dblquad", "odeint", "solve_ivp"}  # a callback may use a tensor only to compare with
+_TELLING |= SOLVERS  # a callback may use a tensor only to compare with
 
 
 def run(function: Function, make_args: Callable[[], Sequence[Any]], kwargs: Any, trace: Trace) -> Any:
@@ -75,9 +75,8 @@ def _must_run_once(survey: Survey) -> bool:
     """A first attempt would leave its mark, or could go wrong unnoticed."""
     seen = [reads(code) for code in survey.codes]
     telling = any(code.catches or _TELLING & (code.globals | code.attributes) for code in seen)
-    telling |= not survey.builtins.isdisjoint(
-        ("max", "min")
-    )  # as they are, they branch, and don't share a tie
+    telling |= bool(survey.libraries & SOLVERS)
+    telling |= bool(survey.builtins & {"max", "min"})  # as they are, they branch, and don't share a tie
     return bool(telling or survey.generators or survey.writes - {"fills"})
 
 

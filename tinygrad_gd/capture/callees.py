@@ -19,10 +19,11 @@ import numpy as np
 
 from ..core.dispatch import Function, dispatch, lookup
 from ..core.errors import EscapeError
-from ..core.graph import evaluate
+from ..core.graph import Node, evaluate
 from ..core.op import as_tensor, no_derivative
 from ..core.tensor import Tensor
 from ..core.trace import current
+from ..ops.arithmetic import STOP_GRADIENT
 from .arrays import MAKERS, asarray, fromiter
 from .draws import DRAWS, note
 from .ownership import is_users, package_of
@@ -40,6 +41,7 @@ _DIRECT |= {warnings.warn, sys._getframe}
 _CONTAINERS = {list, dict, set, str, tuple}
 _WRITE_TO_FIRST = {np.fill_diagonal, np.copyto, np.put, np.putmask, np.place, np.put_along_axis}
 _CALL_BACK = {"builtins", "functools", "_functools", "itertools", "numpy", "scipy", "pandas"}
+SOLVERS = {"integrate", "optimize"}  # the parts of SciPy whose results move with a callback's branches
 
 # Functions of `operator` and the like, whose versions are the hooks themselves.
 HOOKED: dict[Any, Function] = {np.fromiter: fromiter, **CONSUMERS}
@@ -206,7 +208,42 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call_back(function, args, kwargs)
     if (calls_back or kind is np.vectorize) and (found := _registered(function, args)):
         return dispatch(*found, kwargs)
-    return function(*args, **kwargs)
+    return _call_solver(function, args, kwargs) if calls_back else function(*args, **kwargs)
+
+
+def _call_solver(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a function that we have no version of. A solver's steps must not hang on the parameters."""
+    trace, home = current.get(), str(getattr(function, "__module__", "")).split(".")
+    if trace is None or home[0] != "scipy" or SOLVERS.isdisjoint(home) or "_quadrature" in home:
+        return function(*args, **kwargs)  # a rule with fixed points, such as fixed_quad, is traced as it is
+    root, outer = trace.root, trace.root.guards
+    root.guards = guards = list[Any]()
+    try:
+        result = function(*args, **kwargs)
+    except EscapeError as error:
+        if root.escape is not error:
+            raise
+        root.escape = no_derivative(function)
+        raise root.escape from None
+    finally:
+        root.guards = outer
+        if outer is not None:
+            outer += guards
+    if _follow_parameters([node for node, _ in guards]):
+        raise trace.refuse(no_derivative(function))
+    return result
+
+
+def _follow_parameters(waiting: list[Node]) -> bool:
+    seen = set(waiting)
+    while waiting:
+        node = waiting.pop()
+        if node.op is not STOP_GRADIENT:
+            if node.trace is not None and node.trace.differentiating:
+                return True
+            waiting += set(node.inputs) - seen
+            seen.update(node.inputs)
+    return False
 
 
 def _home(function: Any) -> str:
@@ -255,7 +292,8 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
     if home == "scipy" and type(function) is FunctionType and all(map(_is_data, (*args, *kwargs.values()))):
         return dispatch(function, args, kwargs)  # recorded as it stands, as in stats.rankdata(y) under jit
     try:
-        return function(*args, **kwargs)
+        calls_back = any(map(_is_callback, (*args, *kwargs.values())))
+        return _call_solver(function, args, kwargs) if calls_back else function(*args, **kwargs)
     except EscapeError as error:
         trace = current.get()
         if trace is None or trace.root.escape is not error or home not in ("scipy", "numpy", "sklearn"):

@@ -22,6 +22,7 @@ from ..core.graph import Value, evaluate
 from ..core.op import as_tensor, holds_tensor
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
+from ..ops.opaque import record_call
 from ..ops.shapes import hollow
 from .ownership import is_labelled
 
@@ -126,6 +127,11 @@ def _round(number: Value, ndigits: int | None = None) -> Value:
     return int(np.rint(number)) if ndigits is None else dispatch(np.round, (number, ndigits), {})
 
 
+def _frexp(x: Value) -> tuple[Value, int]:
+    exponent = int(record_call(np.frexp, (x,), {})[1])
+    return x * 2.0 ** -(exponent // 2) * 2.0 ** (exponent // 2 - exponent), exponent  # 2**1074 overflows
+
+
 def _extreme(builtin: Function, reduce: Function) -> Function:
     """`max(a, b)` as one op: it needs no guard, and a tie shares the gradient as it does in np.max."""
 
@@ -189,6 +195,7 @@ STANDINS |= {
     math.trunc: int,
     math.modf: lambda x: (x - np.trunc(x), np.trunc(x)),
     math.remainder: lambda x, y: x - y * np.rint(x / y),
+    math.frexp: _frexp,
     math.ldexp: lambda x, i: x * 2.0**i,
     math.hypot: lambda *sides: _norm(sides),
     math.dist: lambda p, q: _norm(a - b for a, b in zip(p, q, strict=True)),

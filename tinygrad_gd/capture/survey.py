@@ -43,6 +43,7 @@ class Survey:
         self.codes: list[types.CodeType] = []
         self.names: set[str] = set()  # the attributes that the code mentions, on whatever object
         self.builtins: set[str] = set()
+        self.libraries: set[str] = set()  # the libraries' own names for what is reached, whatever its alias
         self.unseen = False  # something that we can't look into may run
 
         self._seen: dict[Any, Any] = {}
@@ -86,6 +87,8 @@ class Survey:
         elif issubclass(kind, types.ModuleType):
             if not is_library(x.__name__.partition(".")[0]):
                 self._holders.append((label, x, set()))
+            else:
+                self.libraries.update(x.__name__.split("."))
         elif issubclass(kind, type):
             if is_users(x):
                 self._holders.append((label, x, set()))
@@ -108,6 +111,7 @@ class Survey:
                 cells.append((name, cell))
         self._waiting.append((label, function.__dict__.get("__wrapped__")))
         if not is_users(function):  # it matters only for the functions that it wraps
+            self.libraries.update(str(function.__module__).split("."))
             self._waiting += [
                 (name, cell.cell_contents) for name, cell in cells if callable(cell.cell_contents)
             ]
@@ -125,6 +129,7 @@ class Survey:
             if defaults := getattr(function, part):
                 self._link(f"{label}.{part}", "{holder}." + part, function, None, defaults)
         self._waiting += [(name, sys.modules.get(name)) for name in seen.imports]
+        self.libraries.update(part for name in seen.imports for part in name.split("."))
         if function.__dict__:
             self._holders.append((label, function, set()))
 

@@ -75,6 +75,7 @@ _METHODS: dict[str, Any] = {
     "partition": _in_place(np.partition),
     "fill": lambda self, value: self.__setitem__(..., value),
     "flat": property(Flat, lambda self, values: Flat(self).__setitem__(..., values)),
+    "device": "cpu",  # SciPy asks before it converts
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.dtype.itemsize),
     "is_integer": lambda self: bool(self % 1 == 0),

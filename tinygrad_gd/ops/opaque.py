@@ -57,7 +57,12 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
             return waiting
     frozen = [np.broadcast_to(evaluate(n), n.shape) if n.shape else evaluate(n) for n in nodes]  # read-only
     plain_args, plain_kwargs = _fill(form, iter(frozen))
-    result = function(*plain_args, **dict(plain_kwargs))
+    try:
+        result = function(*plain_args, **dict(plain_kwargs))
+    except Exception:
+        for node in nodes:  # if J catches this, what it does next holds for these values
+            assume(node)
+        raise
     trace = None
     for node in nodes:
         trace = inner(trace, node.trace)

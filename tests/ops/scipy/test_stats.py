@@ -8,6 +8,7 @@ from support import central_difference
 
 import tinygrad_gd as gd
 from tinygrad_gd.ops.scipy.stats.families import FAMILIES
+from tinygrad_gd.ops.scipy.stats.univariate import _PLAIN_MOMENTS
 
 NO_SHAPE = "norm cauchy logistic laplace gumbel_r gumbel_l expon maxwell rayleigh halfnorm halfcauchy uniform"
 ONE_SHAPE = """t skewnorm exponnorm gennorm vonmises gamma chi2 invgamma nakagami weibull_min
@@ -134,3 +135,18 @@ def test_on_data_alone_any_distribution_will_do():
     cost = gd.jit(gd.grad(lambda t, x: t * np.sum(stats.rice.logpdf(x, 2.0) + stats.gamma(x).mean())))
     for x in (np.array([1.0, 2.0]), np.array([3.0, 0.5])):
         assert cost(1.0, x) == pytest.approx(np.sum(stats.rice.logpdf(x, 2.0) + x))
+
+
+@pytest.mark.parametrize(("name", "shapes"), [c for c in CASES if c[0] in _PLAIN_MOMENTS or not c[1]])
+def test_moments(name, shapes):
+    distribution, held = getattr(stats, name), shapes[: name.endswith("binom")]
+
+    def moments(p):
+        frozen = distribution(*held, *p)
+        return np.stack([frozen.mean(), frozen.var(), frozen.std()])
+
+    theta = np.array([*shapes[len(held) :], 0.4, *[1.3] * isinstance(distribution, stats.rv_continuous)])
+    if np.isfinite(moments(theta)).all():
+        assert gd.jacobian(moments)(theta) == pytest.approx(central_difference(moments, theta), 1e-5, 1e-6)
+    value = gd.value_and_grad(lambda p: moments(p).sum())(theta)[0]
+    assert value == pytest.approx(moments(theta).sum(), nan_ok=True)

@@ -18,11 +18,11 @@ from .solutions import Outcome, Problem, Wanted, frozen, solved
 
 
 class Integral(Problem):
-    name, state = "quad", False
+    name, state, estimates = "quad", False, True
 
     def solve(self, function: Function, *arrays: Value) -> Outcome:
         report = integrate.quad(function, *map(float, arrays), **dict(self.options))
-        return Outcome(report[0], 0, report)
+        return Outcome(report[0], len(report), report)  # a complaint makes it longer
 
     def jumps(self, nudged: list[Any], changes: Any) -> bool:
         """Close in on each switch between two points that quad visits, and compare its two sides."""
@@ -62,7 +62,7 @@ class Integral(Problem):
 def quad(
     func: Function, a: Any, b: Any, args: Any = (), full_output: int = 0, *tolerances: Any, **options: Any
 ) -> Any:
-    """The estimate of the error is that of the first run, and has no gradient."""
+    """The estimate of the error has no gradient."""
     args = args if isinstance(args, tuple) else (args,)
     options |= dict(zip(("epsabs", "epsrel", "limit", "points", "weight", "wvar"), tolerances))
     if options.pop("complex_func", False):
@@ -96,3 +96,16 @@ def dblquad(
         return quad(func, low, high, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
 
     return quad(inner, a, b, epsabs=epsabs, epsrel=epsrel)
+
+
+@stands_for(integrate.nquad, always=True)
+def nquad(func: Function, ranges: Any, args: Any = None, opts: Any = None) -> Any:
+    """The last range is the outermost. A range or its options may be a function of the outer variables."""
+    opts = opts if isinstance(opts, list | tuple) else [opts or {}] * len(ranges)
+
+    def over(k: int, *outer: Value) -> Any:
+        limits, options = (x(*outer) if callable(x) else x for x in (ranges[k], opts[k]))
+        inner = (lambda *point: over(k - 1, *point)[0]) if k else func
+        return quad(inner, limits[0], limits[1], outer, **options)
+
+    return over(len(ranges) - 1, *(args or ()))

@@ -45,7 +45,7 @@ class Root(Problem):
             options["full_output"] = True
         report = getattr(optimize, self.solver)(function, **options)
         if self.solver == "root":
-            return Outcome(report.x, int(report.success), report)
+            return Outcome(report.x, 2 * int(report.get("status", 0)) + int(report.success), report)
         if self.solver == "root_scalar":
             return Outcome(report.root, int(report.converged), report)
         status = report[2] if self.solver == "fsolve" else np.all(getattr(report[1], "converged", report[1]))

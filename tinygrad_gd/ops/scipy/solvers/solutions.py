@@ -19,8 +19,10 @@ from ....core.graph import Node, Value, evaluate, walk
 from ....core.op import CONSTANT, INPUT, LEAF, MASKED, VARIABLE, Op, as_node, holds_tensor
 from ....core.tensor import Tensor, wrap
 from ....core.trace import assume, current, inner
+from ...arithmetic import STOP_GRADIENT
 from ..calls import unsupported
 from .programs import Callback, Program, Unseen, bound, record, watching
+from .reports import Report
 
 MAX_PATHS, MAX_COLUMNS = 400, 5000
 UNSEEN = -999  # a status that no solver has, so a rerun that meets a new path fails its guard
@@ -49,6 +51,7 @@ class Problem:
     count: ClassVar[int] = 1  # the parts of the callback's point
     state: ClassVar[bool] = True  # its last part is what is solved for
     integrates: ClassVar[bool] = True  # so a jump in the callback adds a term to the derivative
+    estimates: ClassVar[bool] = False  # the second item of its report is an estimate of the error
 
     def solve(self, function: Function, *arrays: Value) -> Outcome:
         raise NotImplementedError
@@ -100,6 +103,15 @@ def _solve(*inputs: Value, recipe: Recipe) -> Value:
     except (Unseen, ValueError, RuntimeError):  # the next trace raises it again, where J may catch it
         return np.append(np.full(recipe.shape, np.nan), UNSEEN)
     return np.append(outcome.result, outcome.status)
+
+
+def _estimate(*inputs: Value, recipe: Recipe) -> Value:
+    """A node of its own, so that it costs nothing unless J uses it."""
+    problem, programs, n, _ = recipe
+    try:
+        return np.float64(problem.solve(Callback(programs, inputs[n:]), *inputs[:n]).report[1])
+    except (Unseen, ValueError, RuntimeError):
+        return np.float64(np.nan)
 
 
 def _find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...]) -> Any:
@@ -170,6 +182,7 @@ class _Linearised(Op):
 
 
 SOLVE, SLOPES = _FirstOrder("solver", _solve), _FirstOrder("solver_slopes", _slopes)
+ESTIMATE = _FirstOrder("solver_error", _estimate)
 SOLUTION = _Linearised("solution", lambda result, *rest, solver: result, formula="{0}")
 
 
@@ -271,7 +284,15 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
         if any(step.op is None for program in recipe.programs for step in program.steps):
             bool(np.isnan(slopes).all())  # likewise: that is how a new path shows
         result = SOLUTION(result, slopes, *(wrap(inputs[k]) for k in wanted), solver=problem.name)
-    return Outcome(result.copy(), outcome.status, outcome.report)
+    report = outcome.report
+    if type(report) is tuple:
+        report = tuple(Report(part, inputs) if isinstance(part, dict) else part for part in report)
+        if problem.estimates:
+            error = _computed(ESTIMATE, inputs, np.float64(report[1]), recipe=recipe)
+            report = (report[0], STOP_GRADIENT(error), *report[2:])
+    elif isinstance(report, dict):
+        report = Report(report, inputs)
+    return Outcome(result.copy(), outcome.status, report)
 
 
 def _computed(op: Op, inputs: tuple[Node, ...], value: Any, **settings: Any) -> Any:

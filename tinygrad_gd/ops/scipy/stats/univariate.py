@@ -14,6 +14,7 @@ from scipy import stats
 
 from ....core.dispatch import Function, dispatch
 from ....core.graph import Value
+from ....core.op import holds_tensor
 from ....core.tensor import Tensor
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, stands_for, unsupported
@@ -22,6 +23,9 @@ from .families import FAMILIES, Family, whole_line
 # What each function is below the support and above it.
 _OUTSIDE = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-math.inf, 0), "logsf": (0, -math.inf)}
 _CONTINUOUS = ("pdf", "logpdf", *_OUTSIDE, "ppf", "isf")
+# SciPy's formulas for the moments of these take tensors as shapes.
+_PLAIN_MOMENTS = {"bernoulli", "beta", "betabinom", "binom", "chi2", "erlang", "exponnorm", "gamma", "geom"}
+_PLAIN_MOMENTS |= {"invgauss", "invweibull", "lognorm", "nakagami", "skewnorm", "weibull_min"}
 _DISCRETE = ("pmf", "logpmf", *_OUTSIDE)
 
 
@@ -105,6 +109,50 @@ def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Valu
 
 def _is(value: Any, default: int) -> bool:
     return type(value) in (int, float) and value == default
+
+
+@stands_for(stats.rv_continuous.nnlf)
+def nnlf(distribution: Any, theta: Any, x: Any) -> Value:
+    total = -np.sum(evaluate("logpdf", distribution, x, *theta))
+    return np.where(np.isnan(total) & ~np.isnan(double(x)).any(), np.inf, total)  # invalid parameters
+
+
+@stands_for(stats.rv_continuous.median)
+def median(distribution: Any, /, *args: Any, **kwargs: Any) -> Value:
+    return evaluate("ppf", distribution, 0.5, *args, **kwargs)
+
+
+@stands_for(stats.rv_continuous.interval)
+def interval(distribution: Any, /, confidence: Any, *args: Any, **kwargs: Any) -> tuple[Value, ...]:
+    tail = (1 - double(confidence)) / 2
+    return tuple(evaluate("ppf", distribution, q, *args, **kwargs) for q in (tail, 1 - tail))
+
+
+def _moment(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Value:
+    """The mean, var or std, by the closed forms that SciPy has in terms of the shapes."""
+    shapes, loc, scale = distribution._parse_args(*args, **kwargs)
+    shapes, loc, scale = [double(shape) for shape in shapes], double(loc), double(scale)
+    with np.errstate(all="ignore"):
+        if not holds_tensor(shapes):
+            value = distribution.stats(*shapes, moments="mv")[name != "mean"]
+        elif distribution.name in _PLAIN_MOMENTS:
+            value = distribution._stats(*shapes)[name != "mean"]
+            if value is None:
+                first, second = (distribution._munp(k, *shapes) for k in (1, 2))
+                value = first if name == "mean" else second - first**2
+            value = _unless(np.logical_not(FAMILIES[type(distribution)].valid(*shapes)), np.nan, value)
+        else:
+            raise unsupported(
+                f"stats.{distribution.name}.{name} by its shape", "Write its formula with NumPy."
+            )
+        scale = _unless(~(scale > 0), np.nan, scale)
+        if name == "mean":
+            return loc + scale * value
+        return (scale**2 * value if name == "var" else scale * np.sqrt(value)) + np.zeros(np.shape(loc))
+
+
+for _name in ("mean", "var", "std"):
+    stands_for(getattr(stats.rv_continuous, _name))(functools.partial(_moment, _name))
 
 
 class Frozen:
