@@ -7,7 +7,7 @@ import pytest
 import tinygrad_gd as gd
 from tinygrad_gd.viz.folding import Fold, boxes, fold
 from tinygrad_gd.viz.story import tell
-from tinygrad_gd.viz.summaries import summary
+from tinygrad_gd.viz.summaries import shorten, summary
 
 X, Y = np.array([1.0, 2.0, 3.0]), np.array([2.0, 3.0, 7.0])
 
@@ -202,3 +202,24 @@ def test_summaries():
     assert summary(np.zeros((0, 3))) == "[]"
     assert summary(np.array([True, False])) == "[True, False]"
     assert summary(np.arange(12).reshape(6, 2)) == "[[0, 1, …]]"
+
+
+def test_a_loop_over_several_arrays_names_each_entry_after_its_own_variable():
+    def zipped(w, x, y):
+        return sum((w * a - b) ** 2 for a, b in zip(x, y))
+
+    def counted(w, x, y):
+        total = 0
+        for i, a in enumerate(x):
+            total += (w * a - y[i]) ** 2
+        return total
+
+    for cost, expected in [(zipped, {"a": X, "b": Y}), (counted, {"a": X, "i": []})]:
+        entries = tell(cost, (1.0, X, Y)).entries
+        for name, values in expected.items():
+            assert [entry.value for entry in entries if entry.name == name] == list(values)
+
+
+def test_long_text_is_cut_between_words():
+    assert shorten("intercept + slope * temperature", 26) == "intercept + slope * …"
+    assert shorten("x" * 30, 10) == "x" * 9 + "…"

@@ -160,6 +160,8 @@ def _is_call(code: CodeType, offset: int) -> bool:
 def _stored(code: CodeType, offset: int) -> tuple[str | None, ...]:
     own, *rest = _running(code, offset)
     if rest and rest[0].opname == "UNPACK_SEQUENCE":
+        if own.opname == "FOR_ITER":  # for a, b in zip(x, y): the index is the round, not the target
+            return ()
         own, *rest = rest
     names: list[str] = []
     for store in itertools.takewhile(lambda x: x.opname.startswith("STORE_") and x.argval, rest):

@@ -42,7 +42,10 @@ def shape_text(shape: Shape) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1].rstrip() + "…"
+    if len(text) <= most:
+        return text
+    words, space, _ = text[: most - 1].rpartition(" ")  # half a name would read as another name
+    return (words + space if len(words) >= most // 2 else text[: most - 1]) + "…"
 
 
 def wrapped(text: str, width: int, lines: int) -> list[str]:
