@@ -187,3 +187,8 @@ def test_the_callers_arrays_are_left_alone():
 def test_bad_input(options):
     with pytest.raises(gd.Error):
         gd.check_gradient(np.sin, 1.0, **options)
+
+
+def test_numbers_with_too_few_digits_are_called_rounded():
+    assert gd.check_gradient(np.exp, 1.0, against=2.7).cause.startswith("rounding")
+    assert not gd.check_gradient(np.exp, 1.0, against=2.8).cause.startswith("rounding")

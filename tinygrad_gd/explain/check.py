@@ -123,6 +123,10 @@ def _against_hand(cost: Cost, found: list[tuple[Any, Any]], against: Any, slack:
         if integer and not wrong[1:].any():  # the other points are floats, and it is right on those
             comparison = Comparison(derived[:1], other[:1], slack[:1], names)
         cause = likely_cause(comparison, blocks, cost.counts(), integer)
+        if not callable(against) and all(
+            abs(a - b) <= _rounding(a, 1) for a, b in zip(other[wrong], derived[wrong])
+        ):
+            cause = "rounding. The digits given are right, but too few to tell. Give three or more."
     verdicts = np.where(wrong, "WRONG", np.where(kinks, "kink", "ok"))
     rows = [
         Row(p, names[k], derived[p, k], other[p, k], str(verdicts[p, k]))
@@ -136,10 +140,11 @@ def _is_whole(theta: Any) -> bool:
     return parameters(theta)[1] is None and np.ndim(theta) > 0 and np.asarray(theta).dtype.kind in "iu"
 
 
-def _rounding(x: float) -> float:
+def _rounding(x: float, fewest: int = 3) -> float:
     """Half a unit in the last digit written, if there are enough digits for it to be a rounded one."""
     _, digits, exponent = Decimal(repr(float(x))).normalize().as_tuple()
-    return 0.5 * 10.0**exponent if isinstance(exponent, int) and exponent < 0 and len(digits) >= 3 else 0.0
+    rounded = isinstance(exponent, int) and exponent < 0 and len(digits) >= fewest
+    return 0.5 * 10.0 ** int(exponent) if rounded else 0.0
 
 
 def _kink(name: str, point: int, sides: tuple[float, float]) -> str:
