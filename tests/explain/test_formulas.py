@@ -376,3 +376,42 @@ def test_the_package_does_not_hide_the_function(first):
     code = f"import tinygrad_gd as gd; {first}; from tinygrad_gd import explain; explain(abs, 1)"
     code += "; assert gd.explain is explain"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda w: np.sum(w[np.zeros(4, int)] ** 3),
+        lambda w: np.sum(w[np.concatenate([np.zeros(2, int), np.argsort(w)])] ** 3),
+        lambda w: np.sum(np.pad(w, (0, 2)) ** 3),
+        lambda w: np.sum(np.pad(w, (0, 2), "edge") ** 3),
+        lambda w: np.sum(w[:0][::-1] ** 2) + np.sum(w[:0][1:]) + w @ w,
+    ],
+)
+def test_source_with_zeros_as_indices_and_with_empty_parts(cost):
+    lesson, w = gd.explain(cost, [1.0, 3.0, 2.0]), np.array([0.5, 4.0, 1.5])
+    assert "zeros(0)" not in lesson.formula
+    assert_same(compiled(lesson.source)(w), gd.grad(cost)(w))
+
+
+def test_the_slope_of_tanh_stays_a_factor():
+    formula = gd.explain(lambda a, b: np.tanh(a * b + a), 2.0, -3.0).formula
+    assert formula == "(1 - tanh(a * (b + 1)) ** 2) * (b + 1)"
+
+
+def test_columns_read_as_attributes_stay_arguments():
+    def cost(w, df):
+        return ((w * df.x - df["y"]) ** 2).mean()
+
+    lesson = gd.explain(cost, 1.0, pd.DataFrame({"x": [1.0, 2, 4], "y": [2.0, 1, 5]}))
+    other = pd.DataFrame({"x": [3.0, 1, 4, 2], "y": [1.0, 1, 0, 7]})
+    assert lesson.formula.startswith("2*mean(")
+    assert_same(compiled(lesson.source)(2.0, other), gd.grad(cost)(2.0, other))
+
+
+def test_a_mask_is_one_condition_and_a_sort_is_none():
+    lesson = gd.explain(lambda w, x: np.mean(w * x[x > 0]), 1.0, np.array([1.0, -2, 3]))
+    assert lesson.formula.count("==") == 1
+    with pytest.raises(ValueError, match="another branch"):
+        compiled(lesson.source)(1.0, np.array([1.0, 2, 3]))
+    assert "branch" not in gd.explain(lambda w: np.sort(w)[0] ** 2, [2.0, 1, 3]).formula

@@ -150,6 +150,8 @@ def scatter(values: Term, key: Key, arrays: Sequence[Term], shape: Shape) -> Ter
 
 def assemble(pieces: Sequence[tuple[Term, Key, Sequence[Term]]], shape: Shape) -> Term:
     """The sum of many scatters. Pieces that tile the first axis are simply put side by side."""
+    if 0 in shape:
+        return broadcast(number(0), shape)
     places: dict[Any, list[Term]] = {}
     keys: dict[Any, tuple[Key, Sequence[Term]]] = {}
     for values, key, arrays in pieces:
@@ -191,6 +193,8 @@ def _start(k: Any) -> int:
 
 def join(head: str, parts: Sequence[Term], axis: int, shape: Shape) -> Term:
     """np.stack or np.concatenate."""
+    if head == "concatenate":
+        parts = [part for part in parts if part.shape[axis]] or parts
     return parts[0] if head == "concatenate" and len(parts) == 1 else make(head, parts, axis, shape)
 
 

@@ -249,7 +249,7 @@ class Notation:
         return self.function("transpose", self.of(x), str(term.data))
 
     def _broadcast(self, term: Term, x: Term) -> Text:
-        if x.head == "number" and x.data == 0:
+        if x.head == "number" and x.data == 0 and not self.code:  # np.zeros is float, and can't index
             return self.function("zeros", _shape(term))
         if not x.shape:
             return self.function("full", _shape(term), self.of(x))

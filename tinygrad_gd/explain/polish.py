@@ -21,6 +21,7 @@ from .algebra import (
     power,
     product,
     scale,
+    split,
     subtract,
     summands,
 )
@@ -33,6 +34,7 @@ SIGMOIDS = ("sigmoid", "expit")
 def polish(roots: Sequence[Term], named: Sequence[Term], symbols: Sequence[Term] = ()) -> list[Term]:
     """Terms of the same values. They may come to mention the `named` terms, and `symbols` for terms."""
     present = {term: term for term in below([*roots, *named])} | {symbol.data: symbol for symbol in symbols}
+    roots = _rewrite(roots, _factored_first, rebuild)
     roots = _rewrite(roots, lambda term: _identity(term, present), rebuild)
     for _ in range(2):  # a factor taken out of a sum may cancel, or be common, further out
         roots = _rewrite(roots, _shorter_sum, rebuild)
@@ -67,6 +69,12 @@ def _rewrite(
 
 def _replace_args(term: Term, args: list[Term]) -> Term:
     return term if tuple(args) == term.args else make(term.head, args, term.data, term.shape)
+
+
+def _factored_first(term: Term) -> Term:
+    """s + s b = s (1 + b) can't be seen any more once s has become 1 - tanh²."""
+    hidden = term.head == "add" and any(op_of(split(part)[1]) == "sech_squared" for part in term.args)
+    return _collect(term) if hidden else term
 
 
 def _identity(term: Term, present: dict[Term, Term]) -> Term:

@@ -167,9 +167,8 @@ class Translation:
 
     def conditions(self) -> list[Term]:
         """What must be true of the arguments for the graph to be the one that was recorded."""
-        found = [
-            self._condition(self.terms[node], np.asarray(value)) for node, value in self.recording.guards
-        ]
+        guards = [(node, value) for node, value in self.recording.guards if not _is_size_of_result(node)]
+        found = [self._condition(self.terms[node], np.asarray(value)) for node, value in guards]
         for node in self.recording.order:  # how many entries np.nonzero finds may have gone into a mean
             name = getattr(node.settings.get("function"), "__name__", "")
             if node.op is OPAQUE and node.shape and name not in _SHAPED_BY_SHAPES:
@@ -297,6 +296,11 @@ class Translation:
 
 def _is_length(n: int) -> bool:
     return isinstance(n, Length)
+
+
+def _is_size_of_result(node: Node) -> bool:
+    """The size of what np.nonzero or np.argsort gave, which the conditions on shapes cover."""
+    return node.settings.get("function") is np.size and node.inputs[0].op is OPAQUE
 
 
 def _is_coincidence(condition: Node) -> bool:
