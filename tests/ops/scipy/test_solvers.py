@@ -8,6 +8,7 @@ from scipy import integrate, interpolate, optimize, stats
 from support import central_difference
 
 import tinygrad_gd as gd
+from tinygrad_gd.ops.scipy.solvers.odes import Flow
 
 TIMES = np.linspace(0, 2, 5)
 TIGHT = {"rtol": 1e-12, "atol": 1e-12}
@@ -204,3 +205,14 @@ def test_a_solvers_error_reaches_the_costs_own_except_on_a_rerun():
 
     gradient = gd.jit(gd.grad(cost))
     assert [gradient(4.0), gradient(16.0), gradient(1.0)] == pytest.approx([0.25, 10, 0.5])
+
+
+def test_slopes_are_found_only_for_the_solves_that_the_cost_uses(monkeypatch):
+    calls, slopes = [], Flow.slopes
+    monkeypatch.setattr(Flow, "slopes", lambda *args: calls.append(1) or slopes(*args))
+
+    def cost(rate):
+        return integrate.solve_ivp(lambda t, y: -rate * y, (0, 2), [1], dense_output=True, **TIGHT).sol(1)[0]
+
+    assert gd.grad(cost)(0.5) == pytest.approx(-math.exp(-0.5))
+    assert len(calls) == 1

@@ -17,7 +17,7 @@ _CURRENT = {"x", "fun", "root", "t", "y", "sol", "success", "converged", "status
 class Report(OptimizeResult):  # type: ignore[misc]
     def __init__(self, entries: Any = (), inputs: Sequence[Node] = ()) -> None:
         super().__init__(entries)
-        vars(self)["_inputs"] = list(inputs)
+        object.__setattr__(self, "_inputs", list(inputs))  # not an entry
 
     def _guard(self) -> None:
         while self._inputs:

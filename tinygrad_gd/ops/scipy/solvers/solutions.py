@@ -267,12 +267,14 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
             assume(node)
         raise
     packed = np.append(outcome.result, outcome.status)
+    branches = any(step.op is None for program in recorder.found for step in program.steps)
     while True:  # finding the slopes visits other points, and so may meet other paths
         inputs = (*given, *recorder.nodes)
         recipe = Recipe(problem, tuple(recorder.found), len(given), np.shape(outcome.result))
         wanted = tuple(k for k, node in enumerate(inputs) if node.op is not CONSTANT and _is_wanted(node))
         try:
-            slopes = _find_slopes(packed, [*map(evaluate, inputs)], recipe, wanted) if wanted else None
+            early = wanted and branches  # with one path they can wait, and backprop may never ask
+            slopes = _find_slopes(packed, [*map(evaluate, inputs)], recipe, wanted) if early else None
             break
         except Unseen as unseen:
             recorder.missed(*unseen.args)
@@ -280,10 +282,12 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
     int(solution[-1])  # a guard: the caller acts on the status
     result = solution[:-1].reshape(recipe.shape)
     if wanted:
-        slopes = _computed(SLOPES, (solution.node, *inputs), slopes, recipe=recipe, wanted=wanted)
-        if any(step.op is None for program in recipe.programs for step in program.steps):
+        shape = result.size, sum(wrap(inputs[k]).size for k in wanted)
+        slopes = _computed(SLOPES, (solution.node, *inputs), slopes, shape, recipe=recipe, wanted=wanted)
+        if branches:
             bool(np.isnan(slopes).all())  # likewise: that is how a new path shows
-        result = SOLUTION(result, slopes, *(wrap(inputs[k]) for k in wanted), solver=problem.name)
+        sources = result.node, slopes.node, *(inputs[k] for k in wanted)
+        result = _computed(SOLUTION, sources, evaluate(result.node), solver=problem.name)
     report = outcome.report
     if type(report) is tuple:
         report = tuple(Report(part, inputs) if isinstance(part, dict) else part for part in report)
@@ -295,7 +299,7 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
     return Outcome(result.copy(), outcome.status, report)
 
 
-def _computed(op: Op, inputs: tuple[Node, ...], value: Any, **settings: Any) -> Any:
-    """A node whose value we already have."""
+def _computed(op: Op, inputs: tuple[Node, ...], value: Any, shape: Any = None, /, **settings: Any) -> Any:
+    """A node whose value we already have, or, with None and a shape, one that waits until it is asked for."""
     trace = functools.reduce(inner, [node.trace for node in inputs], None)
-    return wrap(Node(op, inputs, settings, value.shape, value.dtype, value, trace, here()))
+    return wrap(Node(op, inputs, settings, shape or value.shape, np.dtype(float), value, trace, here()))
