@@ -101,6 +101,8 @@ def test_extras_that_are_not_read_leave_the_cost_compiled():
         lambda p: stats.gamma(p[0], scale=p[1]).median() + stats.norm.interval(p[0], p[1], p[2])[1],
         lambda p: si.nquad(lambda x, y, a: np.exp(-a * x * y), [lambda y, a: (0, y), (0, p[1])], (p[0],))[0],
         lambda p: si.fixed_quad(lambda x: x ** p[0], 0, p[1])[0],
+        lambda p: stats.boxcox_llf(p[0], SAMPLE + p[1]) + stats.boxcox(SAMPLE, p[2]).sum(),
+        lambda p: stats.wasserstein_distance(p[2] * SAMPLE[:2], p) + stats.wasserstein_distance(p, SAMPLE),
         lambda p: math.frexp(p[1])[0] * math.ldexp(*math.frexp(p[2])),
     ],
 )

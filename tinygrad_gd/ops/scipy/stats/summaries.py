@@ -43,3 +43,23 @@ def linregress(x: Any, y: Any) -> Regression:
 
 stands_for(stats.gmean)(lambda a, axis=0: np.exp(np.log(inexact(a)).mean(axis)))
 stands_for(stats.hmean)(lambda a, axis=0: 1 / (1 / inexact(a)).mean(axis))
+
+
+@stands_for(stats.boxcox)
+def boxcox(x: Any, lmbda: Any) -> Value:
+    return special.boxcox(inexact(x), lmbda)
+
+
+@stands_for(stats.boxcox_llf)
+def boxcox_llf(lmb: Any, data: Any) -> Value:
+    data = inexact(data)
+    return (lmb - 1) * np.log(data).sum(0) - len(data) / 2 * np.log(special.boxcox(data, lmb).var(0))
+
+
+@stands_for(stats.wasserstein_distance)
+def wasserstein_distance(u_values: Any, v_values: Any) -> Value:
+    """The area between the two quantile functions, which are steps at multiples of 1/m and of 1/n."""
+    u, v = np.sort(inexact(u_values)), np.sort(inexact(v_values))
+    m, n = len(u), len(v)
+    steps = np.union1d(np.arange(m) * n, np.arange(n) * m)
+    return np.abs(u[steps // n] - v[steps // m]) @ np.diff(steps, append=m * n) / (m * n)
