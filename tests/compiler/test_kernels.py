@@ -10,7 +10,7 @@ import tinygrad_gd as gd
 from tinygrad_gd.compiler import Loop, Program
 from tinygrad_gd.compiler.interpreter import Interpreter
 from tinygrad_gd.compiler.machine import Module
-from tinygrad_gd.compiler.program import Replay
+from tinygrad_gd.compiler.replay import Replay
 from tinygrad_gd.derivatives.recording import record
 
 rng = np.random.default_rng(0)

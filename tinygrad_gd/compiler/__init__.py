@@ -5,5 +5,6 @@
 
 from .loop import Loop
 from .program import Program
+from .replay import Replay
 
-__all__ = ["Loop", "Program"]
+__all__ = ["Loop", "Program", "Replay"]

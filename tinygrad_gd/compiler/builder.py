@@ -204,6 +204,13 @@ class Builder:
         )
         return self.invoke(f"llvm.masked.load.{suffix(dtype, lanes)}.p0", dtype, lanes, pointer, *rest)
 
+    def prefetch(self, pointer: Register) -> None:
+        self.declarations["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        text = f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 3, i32 1)"
+        if text not in self.written:
+            self.written[text] = pointer
+            self.levels[pointer.level].append(text)
+
     def store(self, pointer: Register, x: Register, mask: Register | None = None) -> str:
         """The text of a store. Unlike other instructions it has an effect, so the caller places it."""
         x = self.cast(x, np.dtype("u1")) if x.dtype is not None and x.dtype == BOOL else x

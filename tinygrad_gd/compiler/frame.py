@@ -23,6 +23,7 @@ class Frame:
         self.inside: dict[Buffer, int] = {}  # the byte at which a small buffer starts
         self.outside: dict[Buffer, int] = {}  # the word that holds another buffer's address
         self.numbers: dict[int, int] = {}  # word -> its value
+        self.prefetches: dict[Any, Any] = {}  # for each gather, the one nest that asks ahead for its rows
         self.words: dict[Any, int] = {}
 
     def reserve(self, size: int) -> int:

@@ -60,7 +60,9 @@ def _is_huge(value: Value) -> bool:
 
 def can_sweep(live: Sequence[Node]) -> bool:
     ops = {node.op for node in live} - _SWEPT
-    return suits(live) and all(op.name in _SMOOTH or (is_pointwise(op) and (op.native or op.expand)) for op in ops)
+    return suits(live) and all(
+        op.name in _SMOOTH or (is_pointwise(op) and (op.native or op.expand)) for op in ops
+    )
 
 
 class Interpreter:
@@ -116,7 +118,9 @@ class Interpreter:
                 result = np.concatenate([gradients[slots] for slots in sources[1:]], axis=None)
             else:
                 operands = {n: values[slots].astype(n.dtype) for n, slots in zip(node.inputs, sources)}
-                result = host_step(node, {n: x.item() if n.value else x for n, x in operands.items()}.__getitem__)
+                result = host_step(
+                    node, {n: x.item() if n.value else x for n, x in operands.items()}.__getitem__
+                )
             if result is None:
                 return 1, []
             values[target] = result
@@ -129,7 +133,9 @@ class Interpreter:
 
 def _detached(node: Node) -> Node:
     """The step alone. An input's value is true if it is a Python number."""
-    inputs = [Node(n.op, (), {}, n.shape, n.dtype, type(n.value) in PYTHON_DTYPES, None, None) for n in node.inputs]
+    inputs = [
+        Node(n.op, (), {}, n.shape, n.dtype, type(n.value) in PYTHON_DTYPES, None, None) for n in node.inputs
+    ]
     settings = {} if node.op is SWEEP else node.settings
     return Node(node.op, tuple(inputs), settings, node.shape, node.dtype, None, None, None)
 
@@ -155,7 +161,9 @@ class _Writer:
             op, inputs = node.op, node.inputs
             if op is CONSTANT and not node.shape:
                 self.scalars[self.size] = node.value
-            elif op in plain and not node.shape and inputs[0].dtype is inputs[-1].dtype is node.dtype is DOUBLE:
+            elif (
+                op in plain and not node.shape and inputs[0].dtype is inputs[-1].dtype is node.dtype is DOUBLE
+            ):
                 code += (plain[op], self.size, slots[inputs[0]], slots[inputs[-1]], 0)  # most of a long loop
             else:
                 slots[node] = self.any_node(node)
@@ -218,17 +226,24 @@ class _Writer:
             return self.apply(opcode, *operands) if opcode in self.opcodes or case_of(opcode, False) else None
         moved = len(operands) if op in (STACK, CONCATENATE) else 2 if op is PUT else op in VIEWS
         if moved and all(n.op is CONSTANT for n in inputs[moved:]):
-            return op.compute(*map(np.asarray, operands[:moved]), *[n.value for n in inputs[moved:]], **node.settings)
+            return op.compute(
+                *map(np.asarray, operands[:moved]), *[n.value for n in inputs[moved:]], **node.settings
+            )
         if op in FOLDS and dtype == inputs[0].dtype:
             axis = node.settings["axis"]
             terms = np.moveaxis(operands[0], axis, range(len(axis)))
             return self.fold(FOLDS[op], terms.reshape(summed(node), *node.shape), dtype)
         if op is MATMUL and dtype.kind == "f":
             a, b = operands
-            a, b = (a if a.ndim > 1 else a[None])[..., None], (b if b.ndim > 1 else b[:, None])[..., None, :, :]
+            a, b = (
+                (a if a.ndim > 1 else a[None])[..., None],
+                (b if b.ndim > 1 else b[:, None])[..., None, :, :],
+            )
             terms = np.moveaxis(self.apply(_binary(MULTIPLY, dtype), a, b), -2, 0)
             return self.fold(ADD, terms.reshape(len(terms), *node.shape), dtype)
-        if op.expand and (simpler := self.simplifier.expanded(op.expand, inputs, node.settings, node.shape, dtype)):
+        if op.expand and (
+            simpler := self.simplifier.expanded(op.expand, inputs, node.settings, node.shape, dtype)
+        ):
             paused = len(self.pauses)
             self.write(walk([simpler], node.serial))
             return self.slots[simpler] if len(self.pauses) == paused else None

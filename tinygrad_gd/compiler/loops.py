@@ -12,8 +12,10 @@ from ..ops.arithmetic import ASTYPE, MULTIPLY
 from .builder import BOOL, INT, Builder, Register
 from .frame import BAD_INDEX, POINTER, SINK, ZERO, Frame
 from .schedule import FEW, Nest, Sizes
-from .statements import Axis, Bounds, Expression, Runtime, Statement, Term, axes_in, times
-from .vectorise import is_contiguous, strides_of
+from .statements import Axis, Bounds, Buffer, Expression, Runtime, Statement, Term, axes_in, times
+from .vectorise import c_strides, is_contiguous, strides_of
+
+AHEAD = 16  # indices
 
 
 class Position(NamedTuple):
@@ -193,6 +195,12 @@ class NestWriter:
                     move(base, times(step, stride))
             elif atom is not None:
                 move(self.value(atom, point), times(step, stride))
+                if (
+                    k == 0
+                    and buffer.kind in ("input", "constant")
+                    and type(self.sizes(buffer.shape[0])) is Runtime
+                ):
+                    self.prefetch(buffer, stride, atom.operands[0], point)
             moves += [self.frame.number(code, n, "offset") for n in shifts if type(n) is Runtime]
             fixed += sum(n for n in shifts if type(n) is not Runtime)
         pointer = self.frame.address(code, buffer)
@@ -200,6 +208,29 @@ class NestWriter:
             pointer = code.offset(pointer, amount)
         pointer = code.offset(pointer, fixed)
         return pointer._replace(level=max(level, pointer.level))
+
+    def prefetch(self, buffer: Buffer, stride: int, index: Expression, point: Point) -> None:
+        """Rows that an array of indices picks are scattered, so ask for those that it will pick soon."""
+        code, table = self.code, index.buffer
+        if (
+            index.kind != "load"
+            or index.bounds
+            or table.kind not in ("input", "constant")
+            or index.dtype == BOOL
+        ):
+            return
+        whole = c_strides([self.sizes(n) for n in table.shape], index.dtype.itemsize)
+        if table.strides != whole or self.frame.prefetches.setdefault((buffer, index), self) is not self:
+            return
+        size = self.frame.number(code, Runtime(table.bytes - index.dtype.itemsize), "last")
+        last = code.offset(self.frame.address(code, table), size)
+        soon = code.offset(self.address(index, point), AHEAD * index.dtype.itemsize)
+        fits = code.emit(f"icmp ult {soon}, {last.name}", BOOL, 1, soon, last)
+        row = code.cast(code.load(code.select(fits, soon, last), index.dtype), INT)
+        start = code.arithmetic("mul", row, self.frame.number(code, stride, "stride"))
+        width = min(buffer.bytes // buffer.shape[0], 512)
+        for k in sorted({*range(0, width, 64), width - buffer.dtype.itemsize}):
+            code.prefetch(code.offset(code.offset(self.frame.address(code, buffer), start), k))
 
     def load(self, e: Expression, point: Point) -> Register:
         if e.buffer.writers and e.buffer.writers[0] in self.nest.statements:

@@ -49,7 +49,11 @@ def _recorded(opcode: Opcode, backward: bool) -> Case:
             flow = None
             if operand.op is not CONSTANT and operand.dtype.kind == node.dtype.kind == "f" and not op.flat:
                 lacking = i >= len(op.rules)  # NaN sends the call back to NumPy, which says so
-                flow = [np.nan] if lacking else op.pull(i, node, wrap(upstream), None, wrap(out), [*map(wrap, operands)])
+                flow = (
+                    [np.nan]
+                    if lacking
+                    else op.pull(i, node, wrap(upstream), None, wrap(out), [*map(wrap, operands)])
+                )
             flows.append(as_node(flow[0] if flow else 0))
         return [*operands, out, upstream], flows
 
@@ -85,7 +89,9 @@ def loop(code: Builder, opcodes: Sequence[Opcode], backward: bool) -> str:
                 code.levels[0].append(code.store(target, total))
         lines += [f"case{number}:", *code.levels[0], "br label %test"]
     table = " ".join(f"i32 {number}, label %case{number}" for number in range(len(opcodes)))
-    name, start, stop, step = ("backward", "%end", "%first", -4) if backward else ("forward", "%first", "%end", 4)
+    name, start, stop, step = (
+        ("backward", "%end", "%first", -4) if backward else ("forward", "%first", "%end", 4)
+    )
     sources = "".join(f", [%then, %case{number}]" for number in range(len(opcodes)))
     return "\n".join(
         [

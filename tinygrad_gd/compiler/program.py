@@ -15,7 +15,8 @@ from ..ops.logic import AND, EQUAL, NOT_EQUAL, OR
 from ..ops.reductions import ALL
 from ..rewrite.simplify import simplify
 from .interpreter import SWEEP, CannotSweep, Interpreter, suits
-from .kernel import Kernel, TooLong, host_step
+from .kernel import Kernel, TooLong
+from .replay import Replay
 
 GUARD, ALARM = 1, 2  # bits of a status
 Runner = Callable[..., tuple[int, list[Value]]]
@@ -26,7 +27,8 @@ class Program:
     """`program(*arguments)` gives `outputs` for new values of `inputs`, or None if a guard fails.
 
     Each guard is a node and the value that it must have. `alarms` are flags that `run` reports on; a program
-    with alarms that is not `careful` may trip them needlessly, but is faster.
+    with alarms that is not `careful` may trip them needlessly, but is faster. One that is not `native` is
+    replayed by NumPy, unless it is a long loop.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Program:
         guards: Guards = (),
         alarms: Sequence[Node] = (),
         careful: bool = True,
+        native: bool = True,
     ) -> None:
         # The stand-ins hold no data, so nothing of the traced call is kept alive.
         self.inputs = [
@@ -61,6 +64,9 @@ class Program:
             self.shared = lambda *_: (ALARM, [])  # unless it can be done, ask for a careful trace
             with contextlib.suppress(CannotSweep):
                 self.shared = Interpreter(inputs, outputs, flags, order) if suits(order) else self.shared
+            return
+        if not native:
+            self.shared = Replay(inputs, outputs, flags, order, careful)
             return
         nodes = simplify([*outputs, *flags], dict(zip(inputs, self.inputs)), careful, order)
         self.outputs, self.flags = nodes[: len(outputs)], nodes[len(outputs) :]
@@ -95,34 +101,8 @@ class Program:
             with contextlib.suppress(TooLong):
                 self.kernels[strides] = Kernel(self.inputs, self.outputs, self.flags, strides, logged)
             if strides not in self.kernels:
-                self.shared = Replay(self.inputs, self.outputs, self.flags)
+                self.shared = Replay(self.inputs, self.outputs, self.flags, walk(self.outputs + self.flags))
         return self.shared or self.kernels[strides]
-
-
-class Replay:
-    """A long graph of large arrays, run by NumPy. Called like a `Kernel`."""
-
-    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], flags: Sequence[Node]) -> None:
-        self.inputs, self.outputs, self.flags = inputs, outputs, flags
-        order = walk([*outputs, *flags])
-        self.constants = {node: node.value for node in order if not node.inputs}
-        last_use = {source: node for node in order for source in node.inputs}
-        for node in (*outputs, *flags):
-            last_use.pop(node, None)
-        self.steps = [
-            (node, {n for n in node.inputs if last_use.get(n) is node}) for node in order if node.inputs
-        ]
-
-    def __call__(self, *arguments: Value) -> tuple[int, list[Value]]:
-        values = {**self.constants, **dict(zip(self.inputs, arguments))}
-        for node, spent in self.steps:
-            values[node] = host_step(node, values.__getitem__)
-            if values[node] is None:
-                return GUARD, []
-            for source in spent:
-                del values[source]
-        status = sum(1 << bit for bit, flag in enumerate(self.flags) if not values[flag])
-        return status, [np.array(values[node])[()] for node in self.outputs]
 
 
 def _holds(node: Node, value: Value) -> Node:

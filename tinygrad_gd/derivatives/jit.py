@@ -31,11 +31,14 @@ FLOATS = (float, np.float64)
 class Branch:
     """One traced path through the function, as native code."""
 
-    def __init__(self, recording: Recording, values: list[Value], careful: bool) -> None:
-        from ..compiler import Program
+    def __init__(self, recording: Recording, values: list[Value], careful: bool, native: bool) -> None:
+        from ..compiler import Program, Replay
 
-        program = Program(recording.inputs, recording.outputs, recording.guards, recording.alarms, careful)
+        program = Program(
+            recording.inputs, recording.outputs, recording.guards, recording.alarms, careful, native
+        )
         self.run = program.runner(values)
+        self.compiled = not isinstance(self.run, Replay)
         self.structure, self.leaves = recording.structure, recording.leaves
         self.result: Callable[[list[Value]], Any] = self.nested_result
         if all(leaf is Tensor for leaf in self.leaves):
@@ -60,6 +63,8 @@ class Signature:
 
 
 class Jit(Transformed[P]):
+    native = True  # if not, the graph is replayed by NumPy, which suits a few calls
+
     def __init__(self, function: Callable[P, Any]) -> None:
         super().__init__(function)
         self.signatures: dict[Any, Signature] = {}
@@ -77,7 +82,7 @@ class Jit(Transformed[P]):
             status, outputs = branch.run(*args)
             if not status:
                 signature.credit += 1
-                self.compiled = True
+                self.compiled = branch.compiled
                 return branch.result(outputs)
         return self.search(args, kwargs, key)
 
@@ -115,7 +120,7 @@ class Jit(Transformed[P]):
                 others = [other for other in signature.branches if other is not branch]
                 signature.branches = [branch, *others][:MOST_BRANCHES]
             if not status:
-                self.compiled = True
+                self.compiled = branch.compiled
                 return branch.result(outputs)
             if not status & GUARD:  # something is not finite: put every mask back, or let NumPy say why
                 if signature.careful:
@@ -143,7 +148,7 @@ class Jit(Transformed[P]):
         signature.changed, self.writes = before.changed, bool(before.changed())
         for other in {signature, *sound} if self.writes else ():  # its own log of calls outdates nothing
             other.changed = Snapshot(self.function, *other.statics).changed
-        return Branch(recording, values, signature.careful)
+        return Branch(recording, values, signature.careful, self.native)
 
 
 def _as_floats(theta: Any) -> Any:

@@ -42,14 +42,15 @@ class Objective:
         self.layout, self.compile = cost.layout, False if by_hand else compile
         self.survey = Survey(0, 0, False, False, False, float(np.finfo(cost.layout.dtype).eps))
         self.compiled = self.surveyed = False
-        self._pure: bool | None = None
+        self._pure: Any = None  # unknown until J has been watched
+        self._first: Any = None  # the first call, and what it gave
         self._hessian: tuple[Any, Any] = None, None  # the last one: a search and the verdict both ask
         self._quick: tuple[Point | None, Vector | None] = None, None
         self._spent: dict[Any, float] = {}
         self._jitted: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_jitted": {}, "_hessian": (None, None)}
+        return {**vars(self), "_jitted": {}, "_first": None, "_hessian": (None, None)}
 
     def on(self, batch: Batch) -> Objective:
         """The same cost, with `batch` as all its data."""
@@ -71,10 +72,10 @@ class Objective:
         if self.surveyed:
             return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
         notes: list[Survey] = []
-        first = functools.partial(tracing.value_and_gradient, notes=notes)
-        value, gradient = (
-            self._vetted(first, theta, batch) if self.compile else first(self.function, theta, batch)
-        )
+        snapshot = None if self.compile is False else Snapshot(self.function)
+        value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
+        self._pure = snapshot and not (snapshot.changed() or snapshot.drew_random())
+        self._first = (theta.copy(), batch), np.append(value, gradient)
         self.survey, self.surveyed = notes[0], notes[0].nodes > 0
         return value, gradient
 
@@ -115,7 +116,6 @@ class Objective:
         if barred or survey.kinked or survey.nodes < max(LONG, survey.entries / 100):
             return None
         if self._quick[0] is not point:
-            self._spent[tracing.value_and_gradient] = math.inf
             matrix = np.array([self._difference(point, unit) for unit in np.eye(len(point.theta))])
             scale = np.sqrt(np.abs(np.diag(matrix)))
             scaled = matrix / scale / scale[:, None]
@@ -167,30 +167,30 @@ class Objective:
         return theta.astype(self.layout.dtype, copy=False)
 
     def _call(self, derivative: Callable[..., Any], passes: int, *args: Any) -> Any:
-        """Rent or buy: stay with NumPy until it has cost as much as compiling would."""
-        effort = passes * self.survey.effort
-        spent = self._spent[derivative] = self._spent.get(derivative, 0) + effort
-        pays = spent > COMPILE_EFFORT * math.sqrt(passes) + 3 * effort or (self.compile and passes == 1)
-        if not pays or self.compile is False or self._pure is False or not self.rows.plain:
+        """Rent or buy: NumPy replays the graph until that has cost as much as compiling would."""
+        if self.compile is False or not self._pure or not self.rows.plain:
             return derivative(self.function, *args)
-        if not self._pure:
-            return self._vetted(derivative, *args)
-        if derivative not in self._jitted:
-            self._jitted[derivative] = Jit(functools.partial(derivative, self.function))
+        spent = self._spent[derivative] = self._spent.get(derivative, 0) + passes * self.survey.replay
+        pays = spent > COMPILE_EFFORT * math.sqrt(passes) or bool(self.compile and passes == 1)
+        if (derivative, pays) not in self._jitted:
+            self._jitted[derivative, pays] = Jit(functools.partial(derivative, self.function))
+            self._jitted[derivative, pays].native = pays
+        jitted = self._jitted[derivative, pays]
         try:
-            return self._jitted[derivative](*args)
+            if self._first is not None and derivative is tracing.value_and_gradient:
+                self._compare_with_first(jitted)
+            return jitted(*args) if self._pure else derivative(self.function, *args)
         except InputError:  # J has begun to draw random numbers, or else it fails in NumPy too
             self._pure = False
             return derivative(self.function, *args)
         finally:
-            self.compiled |= self._jitted[derivative].compiled
+            self.compiled |= jitted.compiled
 
-    def _vetted(self, derivative: Callable[..., Any], *args: Any) -> Any:
-        """A call in NumPy, watched to see whether J changes anything or draws random numbers."""
-        snapshot = Snapshot(self.function)
-        result = derivative(self.function, *args)
-        self._pure = not (snapshot.changed() or snapshot.drew_random())
-        return result
+    def _compare_with_first(self, jitted: Any) -> None:
+        """J may depend on something that we can't watch. Then its second trace differs from its first."""
+        (args, first), self._first = self._first, None
+        again = np.concatenate(jitted(*args), axis=None)
+        self._pure = bool(np.all(np.abs(again - first) <= self.survey.eps**0.6 * np.max(np.abs(first))))
 
 
 def _tried(evaluate: Callable[[Vector], Any], theta: Vector) -> Any:

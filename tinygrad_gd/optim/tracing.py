@@ -123,6 +123,11 @@ class Survey(NamedTuple):
         """The work of a gradient in NumPy, in units of about a microsecond."""
         return 40 + 12 * self.nodes + self.entries / 400
 
+    @property
+    def replay(self) -> float:
+        """The same, once its graph has been recorded."""
+        return 15 + 4 * self.nodes + self.entries / 400
+
 
 def value_and_gradient(cost: FlatCost, flat: Value, batch: Batch, notes: list[Survey] | None = None) -> Any:
     with quietly() as recording:

@@ -1,0 +1,70 @@
+"""A recorded graph, run again by NumPy. It needs no compiling, and spares the user's Python and backprop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.graph import Node, Value
+from ..core.op import MASKED, VARIABLE
+
+
+class Replay:
+    """Called like a `Kernel`. `order` is all that the outputs and flags are made from."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Node],
+        outputs: Sequence[Node],
+        flags: Sequence[Node],
+        order: Sequence[Node],
+        careful: bool = True,
+    ) -> None:
+        slots = {node: k for k, node in enumerate(inputs)}
+        self.start: list[Value] = [None] * len(inputs)
+        steps = []
+        for node in order:
+            if node in slots:
+                continue
+            if node.op is VARIABLE or (
+                node.op is MASKED and not careful and node.shape == node.inputs[0].shape
+            ):
+                slots[node] = slots[node.inputs[0]]
+                continue
+            slots[node] = len(self.start)
+            self.start.append(None if node.inputs else node.value)
+            if node.inputs:
+                steps.append((node, [slots[n] for n in node.inputs]))
+        self.outputs, self.flags = [slots[n] for n in outputs], [slots[n] for n in flags]
+        self.steps: list[tuple[Any, ...]] = []
+        needed = {*self.outputs, *self.flags}
+        for node, sources in reversed(steps):  # each array is let go after its last use
+            compute = (
+                functools.partial(node.op.compute, **node.settings) if node.settings else node.op.compute
+            )
+            spent = {slots[n] for n in node.inputs if n.shape} - needed
+            self.steps.append((slots[node], compute, sources, spent, None if node.op.infer else node.shape))
+            needed.update(sources)
+        self.steps.reverse()
+
+    def __call__(self, *arguments: Value) -> tuple[int, list[Value]]:
+        values = self.start.copy()
+        values[: len(arguments)] = arguments
+        read = values.__getitem__
+        try:
+            with np.errstate(all="ignore"):
+                for target, compute, sources, spent, shape in self.steps:
+                    values[target] = compute(*map(read, sources))
+                    if shape is not None and values[target].shape != shape:
+                        return 1, []
+                    for slot in spent:
+                        values[slot] = None
+        except (
+            Exception
+        ):  # the caller runs the function itself, which meets any real error at the user's line
+            return 1, []
+        status = sum([1 << bit for bit, flag in enumerate(self.flags) if not values[flag]])
+        return status, [np.array(values[slot])[()] for slot in self.outputs]
