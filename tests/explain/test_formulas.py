@@ -385,6 +385,8 @@ def test_the_package_does_not_hide_the_function(first):
         lambda w: np.sum(w[np.concatenate([np.zeros(2, int), np.argsort(w)])] ** 3),
         lambda w: np.sum(np.pad(w, (0, 2)) ** 3),
         lambda w: np.sum(np.pad(w, (0, 2), "edge") ** 3),
+        lambda w: np.sum(np.pad(w, (0, 2), "linear_ramp") ** 3),
+        lambda w: np.sum(np.pad(w, 0, "mean") ** 3),
         lambda w: np.sum(w[:0][::-1] ** 2) + np.sum(w[:0][1:]) + w @ w,
     ],
 )

@@ -70,6 +70,8 @@ def _reduced(shape: Shape, axis: Shape, keepdims: bool) -> Shape:
 def total(term: Term, axis: Shape, keepdims: bool = False) -> Term:
     """np.sum. Along an axis that is only broadcast, it multiplies by the length."""
     shape = _reduced(term.shape, axis, keepdims)
+    if 0 in term.shape:
+        return broadcast(number(0), shape)
 
     def varies(u: Term) -> Shape:
         return tuple(k for k in axis if _padded(u.shape, term.shape)[k] != 1)
