@@ -52,7 +52,7 @@ def negative_binomial(xp, size):
 def logistic(xp, size, dtype=float):
     def J(w, X, y):
         z = X @ w
-        return xp.mean(xp.logaddexp(xp.zeros_like(z), z) - y * z)
+        return xp.mean(xp.logaddexp(xp.zero, z) - y * z)
 
     X, y = table(size, 20, dtype)
     return J, (np.full(20, 0.1, dtype), X, (y > 0).astype(dtype))

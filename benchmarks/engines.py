@@ -7,11 +7,11 @@ import numpy as np
 
 
 def namespace(module, **extra):
-    return types.SimpleNamespace(**{**{name: getattr(module, name) for name in NAMES}, **extra})
+    return types.SimpleNamespace(**{"zero": 0.0, **{name: getattr(module, name) for name in NAMES}, **extra})
 
 
 NAMES = ["abs", "amax", "arange", "cos", "diag", "exp", "linalg", "log", "logaddexp", "max", "mean", "sqrt"]
-NAMES += ["sum", "tanh", "where", "zeros_like"]
+NAMES += ["sum", "tanh", "where"]
 
 
 class Ours:
@@ -71,6 +71,7 @@ class Torch:
         self.torch, self.compiled = torch, compiled
         self.xp = namespace(
             torch,
+            zero=torch.zeros((), dtype=torch.float64),
             gammaln=torch.lgamma,
             sparse_dot=operator.matmul,
             solve_lower=lambda L, y: torch.linalg.solve_triangular(L, y[:, None], upper=False),

@@ -53,6 +53,10 @@ def positions(argnums: Argnums, count: int) -> list[int]:
 
 def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Any, argnums: Argnums) -> Call:
     """Run `function` with the chosen arguments as variables. It must be called inside a root trace."""
+    if argnums == 0 and args and type(args[0]) is np.ndarray and args[0].dtype == np.float64:
+        with Trace() as trace:  # the usual case, in a fraction of the time
+            node = variable(args[0], trace)
+            return Call([node], None, run(function, lambda: (wrap(node), *args[1:]), kwargs, trace), trace)
     chosen = positions(argnums, len(args))
     parts = [parameters(args[k]) for k in chosen]
     with Trace() as trace:
@@ -80,6 +84,8 @@ def place_of(function: Any) -> Place:
 
 def as_cost(result: Any, function: Any) -> Node:
     """The node of a cost, which must be one real number."""
+    if type(result) is Tensor and not result.shape and result.dtype.kind == "f":
+        return result.node
     if result is None or isinstance(result, tuple | list | dict | str):
         mend = "Add a `return`." if result is None else "For (cost, extra), pass has_aux=True."
         message = f"The cost function returned {type(result).__name__}, not a number. {mend}"

@@ -40,7 +40,7 @@ def flatten(
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    return _build(structure, iter(leaves))
+    return next(iter(leaves)) if structure is None else _build(structure, iter(leaves))
 
 
 def _build(structure: Structure, leaves: Iterator[Any]) -> Any:

@@ -139,4 +139,4 @@ def _when(condition: str, label: str, body: list[str]) -> list[str]:
 
 
 def _function(signature: str, lines: list[str]) -> str:
-    return "\n".join([f"define {signature} nounwind {{", *lines, "}"])
+    return "\n".join([f"define {signature} nounwind alignstack(64) {{", *lines, "}"])

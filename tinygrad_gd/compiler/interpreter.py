@@ -118,7 +118,7 @@ class Interpreter:
                 result = np.concatenate([gradients[slots] for slots in sources[1:]], axis=None)
             else:
                 operands = {n: values[slots].astype(n.dtype) for n, slots in zip(node.inputs, sources)}
-                result = host_step(
+                result = np.errstate(all="ignore")(host_step)(
                     node, {n: x.item() if n.value else x for n, x in operands.items()}.__getitem__
                 )
             if result is None:

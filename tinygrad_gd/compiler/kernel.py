@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -94,6 +95,26 @@ class Kernel:
         self.idle.append(space)
         return status, [x if x.shape else x[()] for x in results]
 
+    def shortcut(self) -> Callable[..., tuple[int, list[Value]]]:
+        """The same call, written out for this kernel's arguments, which halves the time of a small one."""
+        if not self.is_whole or len(self.inputs) + len(self.forms) > 64:
+            return self
+        given = "".join(f"x{k}, " for k in range(len(self.inputs)))
+        made = "".join(f"y{k}, " for k in range(len(self.forms)))
+        names = {"empty": np.empty, "run": self.run, "take": self.take, "idle": self.idle}
+        names |= {f"{part}{k}": x for k, form in enumerate(self.forms) for part, x in zip(("shape", "dtype"), form)}
+        lines = [
+            f"def call({given}):",
+            *[f"y{k} = empty(shape{k}, dtype{k})" for k in range(len(self.forms))],
+            f"bound, space = ({given}{made}), take()",
+            "status = run(space.pointer, id(bound))",
+            f"if status: space.words[{BAD_INDEX}] = 0",
+            "idle.append(space)",
+            f"return status, [{', '.join(f'y{k}' + '[()]' * (not s) for k, (s, _) in enumerate(self.forms))}]",
+        ]
+        exec("\n    ".join(lines), names)
+        return names.pop("call")  # type: ignore[return-value]
+
     def take(self) -> Workspace:
         """Memory for one call. Calls from several threads each get their own."""
         try:
@@ -120,6 +141,7 @@ class Workspace:
         )
         self.memory = _aligned(self.frame.size)
         self.address, self.words = self.memory.ctypes.data, self.memory.view(np.int64)
+        self.pointer = ctypes.c_void_p(self.address)
         self.words[LAST], self.words[HIGH] = len(self.passes), 2**62
         for word, number in self.frame.numbers.items():
             self.words[word] = number
@@ -145,6 +167,7 @@ class Workspace:
         status: int = self.run(self.address, arguments)
         return status
 
+    @np.errstate(all="ignore")
     def run_in_steps(self, bound: tuple[Value, ...]) -> tuple[int, list[Value]]:
         arrays = {**self.arrays, **dict(zip(self.bound, bound))}
         first, arguments = 0, id(bound)
@@ -162,7 +185,7 @@ class Workspace:
                 return 1, []
             if run.host in self.frame.outside:
                 arrays[run.host] = result = np.asarray(result, order="C")
-                self.words[self.frame.outside[run.host]] = result.ctypes.data
+                self.words[self.frame.outside[run.host]] = result.__array_interface__["data"][0]
         status = self.passes_between(first, len(self.passes), arguments)
         return status, [arrays[b] if b.kind == "output" else np.array(arrays[b]) for b in self.outputs]
 
@@ -180,11 +203,10 @@ def host_step(node: Node, value_of: Callable[[Node], Value]) -> Value:
     The caller then runs the function itself, which meets any real error at the user's own line.
     """
     try:
-        with np.errstate(all="ignore"):
-            result = node.op.compute(*map(value_of, node.inputs), **node.settings)
+        result = node.op.compute(*map(value_of, node.inputs), **node.settings)
+        return result if result.shape == node.shape and result.dtype == node.dtype else None
     except Exception:
         return None
-    return result if np.shape(result) == node.shape and np.result_type(result) == node.dtype else None
 
 
 class Chunks:
@@ -216,9 +238,8 @@ class Chunks:
         self.frames[:, self.words] = self.patches
         share(lambda address: space.run(address, None), self.addresses)
         space.words[BAD_INDEX] = self.frames[:, BAD_INDEX].max()
-        with np.errstate(all="ignore"):
-            for buffer, reducer, parts in self.totals:
-                reducer.reduce(parts, axis=0, out=arrays[buffer])
+        for buffer, reducer, parts in self.totals:
+            reducer.reduce(parts, axis=0, out=arrays[buffer])
 
 
 def _chunks(run: Pass) -> int:

@@ -13,7 +13,8 @@ from .builder import BOOL, INT, Builder, Register
 from .frame import BAD_INDEX, POINTER, SINK, ZERO, Frame
 from .schedule import FEW, Nest, Sizes
 from .statements import Axis, Bounds, Buffer, Expression, Runtime, Statement, Term, axes_in, times
-from .vectorise import c_strides, is_contiguous, strides_of
+from .storage import CALL
+from .vectorise import c_strides, cost_of, is_contiguous, strides_of
 
 AHEAD = 16  # indices
 
@@ -55,6 +56,10 @@ class NestWriter:
         points = [dict(zip(order, choice)) for choice in itertools.product(*positions)]
         heads, tails = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
         each, once = list[Any](), list[Any]()
+        for statement in nest.statements if len(points) > 1 else ():
+            for e in reversed(statement.expressions):  # the copies of each library call go side by side
+                for point in points if cost_of(e) == CALL else ():
+                    self.value(e, point)
         for statement in nest.statements:
             if statement.reduced:
                 once += self.reduce(statement, points, depth, heads)
@@ -169,12 +174,27 @@ class NestWriter:
         return code.arithmetic("add", x, start) if offset else x
 
     def inside(self, bounds: Bounds, point: Point) -> Register:
-        code, result = self.code, None
-        for term, length in bounds:
+        """Do the bounds hold? If they vary along the vector axis, lanes past its end are outside too.
+
+        Those along the vector axis come to one interval, worked out beforehand: joining masks is slow.
+        """
+        code, axis = self.code, self.nest.vector
+        wide = axis is not None and point[axis].lanes > 1 and axis in axes_in(term for term, _ in bounds)
+        along = [bound for bound in bounds if wide and bound[0][1:] == (1, axis)]
+        result = code.literal(True, BOOL)
+        for term, length in [bound for bound in bounds if bound not in along]:
             limit = self.frame.number(code, self.sizes(length))
-            test = code.compare("<", self.term(term, point), limit, unsigned=True)
-            result = test if result is None else code.arithmetic("and", result, test)
-        return result or code.literal(True, BOOL)
+            result = code.arithmetic("and", result, code.compare("<", self.term(term, point), limit, unsigned=True))
+        if axis is None or not along:
+            mask = self.mask(point) if wide else None
+            return result if mask is None else code.arithmetic("and", result, mask)
+        low = max(0, *[-offset for (offset, _, _), _ in along])
+        high = min(axis[0], *[length - offset for (offset, _, _), length in along])
+        width = self.frame.number(code, Runtime(max(high - low, 0)), "width")
+        if result.lanes == 1:
+            width = code.select(result, width, code.literal(0))
+        test = code.compare("<", self.term((-low, 1, axis), point), width, unsigned=True)
+        return test if result.lanes == 1 else code.arithmetic("and", result, test)
 
     def address(self, access: Expression, point: Point, level: int = 0) -> Register:
         """The address of the first lane, for use no further out than `level`."""
@@ -254,7 +274,8 @@ class NestWriter:
             mask = None  # our own buffers are padded
         if e.bounds:
             inside = self.inside(e.bounds, point)
-            mask = inside if mask is None else code.arithmetic("and", mask, inside)
+            covers = inside.lanes > 1
+            mask = inside if covers or mask is None else code.arithmetic("and", mask, inside)
         if is_contiguous(e, axis, self.sizes) and (mask is None or e.dtype.itemsize >= 4):
             return code.load(self.address(e, point, level), e.dtype, point[axis].lanes, mask)
         return code.pack([self.fetch(e, lane, level) for lane in self.lane_points(point)])

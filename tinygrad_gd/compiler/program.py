@@ -94,6 +94,11 @@ class Program:
             conformed.append(x if x.shape else x.item() if type(node.value) is float else x[()])
         return conformed
 
+    def direct(self, conformed: Sequence[Value]) -> Runner:
+        """`runner`, in the form that is quickest to call."""
+        runner = self.runner(conformed)
+        return runner.shortcut() if isinstance(runner, Kernel) else runner
+
     def runner(self, conformed: Sequence[Value], logged: int | None = None) -> Runner:
         """What runs arguments with these strides. It does not check them again."""
         strides = tuple([x.strides if type(x) is np.ndarray else None for x in conformed])

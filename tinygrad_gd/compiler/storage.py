@@ -50,7 +50,7 @@ def native_cost(op: Op, *dtypes: np.dtype[Any]) -> int | None:
         op.native(code, *[code.literal(0, dtype) for dtype in dtypes])
     except Unsupported:
         return None
-    return CALL if code.symbols else 4 if op in (DIVIDE, SQRT) else 1
+    return CALL if code.symbols else CHEAP + 1 if op in (DIVIDE, SQRT) else 1
 
 
 def regroups(node: Node) -> bool:

@@ -42,7 +42,7 @@ def backprop(
         upstream, mask = flows.pop(node)
         if keep is None or node in keep:
             gradients[node] = upstream
-        out, inputs = read(node), list(map(read, node.inputs))
+        out, inputs = read(node), [*map(read, node.inputs)]
         for i, source in enumerate(node.inputs):
             if source in wanted and (flow := node.op.pull(i, node, upstream, mask, out, inputs)):
                 if watch:
@@ -131,18 +131,19 @@ def backward(cost: Node) -> None:
     leaves = [node for node in order if node.op is LEAF]
     seed = np.ones(cost.shape, cost.dtype)[()], None
     with np.errstate(all="ignore"):
-        gradients = backprop(between(leaves, order), {cost: seed})
+        gradients = backprop(live := between(leaves, order), {cost: seed})
         if new := stabilised(order):
             # Inner nodes keep the gradient as typed, since a rewrite may bypass them.
-            safe = backprop(between(leaves, walk([new[cost]])), {new[cost]: seed}, keep=set(leaves))
-            gradients.update(safe)
+            live = between(leaves, walk([cost := new[cost]]))
+            gradients.update(backprop(live, {cost: seed}, keep=set(leaves)))
     for node in order:
         if node in gradients:
             node.grad = gradients[node].copy() if node.shape else gradients[node]
         elif node.op is not CONSTANT:
             node.grad = np.zeros(node.shape, node.dtype)[()]
     for check in AFTER_BACKWARD:
-        check(new.get(cost, cost), leaves, [leaf.grad for leaf in leaves])
+        check(cost, leaves, live)
 
 
-AFTER_BACKWARD: list[Callable[[Node, list[Node], list[Value]], None]] = []
+# Each is given the cost, the leaves and the nodes between them.
+AFTER_BACKWARD: list[Callable[[Node, list[Node], list[Node]], None]] = []

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .errors import Error, UnsupportedError
 
 Function = Callable[..., Any]
@@ -24,6 +26,7 @@ ON_DEMAND: dict[str, str] = {}
 
 # The package that an argument's type is from ("pandas") -> a handler of (function, args, kwargs).
 ADAPTERS: dict[str, Function] = {}
+PLAIN: set[type] = {float, int, np.ndarray, np.float64}  # these need no adapter; Tensor adds itself
 
 
 def implements(*functions: Any) -> Callable[[F], F]:
@@ -53,7 +56,7 @@ def name_of(function: Any) -> str:
 
 def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Call our version of `function`, on arguments that hold a tensor."""
-    for arg in (*args, *kwargs.values()):
+    for arg in () if not kwargs and PLAIN.issuperset(map(type, args)) else (*args, *kwargs.values()):
         for kind in set(map(type, arg)) if type(arg) in (list, tuple) else (type(arg),):
             adapter = ADAPTERS.get(getattr(kind, "_adapter", None) or kind.__module__.partition(".")[0])
             if adapter is not None:

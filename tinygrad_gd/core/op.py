@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .dispatch import ON_DEMAND, TABLE, Function, name_of
+from .dispatch import ON_DEMAND, PLAIN, TABLE, Function, name_of
 from .errors import KindError, LimitError, UnsupportedError, here
 from .graph import Node, Settings, Shape, Value, evaluate
 from .tensor import Tensor, wrap
@@ -24,7 +24,6 @@ SMALL = 512  # inside a trace, results of more entries than this wait until they
 OPS: dict[str, Op] = {}
 NO_SETTINGS: Settings = {}
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
-PLAIN = {*PYTHON_DTYPES, np.ndarray, np.float64}
 
 # A gradient travels with a mask of the entries that reach the cost (None: all do). It is zero elsewhere.
 Flow = tuple[Value, Value]

@@ -10,24 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .dispatch import TABLE, Function, dispatch
+from .dispatch import PLAIN, TABLE, Function, dispatch
 from .errors import LIBRARIES, InputError, KindError, here, line_of
 from .graph import Node, Shape, Value, evaluate, walk
 from .trace import assume, release
-
-_PLAIN = {float, int, np.ndarray, np.float64}  # operands that need no adapter; Tensor joins them below
 
 
 def _binary(ufunc: np.ufunc) -> tuple[Function, Function, Function]:
     """The methods for `t + x`, `x + t` and `t += x`, and likewise for other operators."""
 
     def forward(self: Tensor, other: Value) -> Any:
-        if type(other) in _PLAIN and type(self) is Tensor:
+        if type(other) in PLAIN and type(self) is Tensor:
             return TABLE[ufunc](self, other)
         return NotImplemented if other is None or type(other) is str else dispatch(ufunc, (self, other), {})
 
     def reflected(self: Tensor, other: Value) -> Any:
-        if type(other) in _PLAIN and type(self) is Tensor:
+        if type(other) in PLAIN and type(self) is Tensor:
             return TABLE[ufunc](other, self)
         return dispatch(ufunc, (other, self), {})
 
@@ -166,7 +164,7 @@ class Tensor:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if kwargs or method != "__call__":
             return TABLE[np.ufunc](ufunc, method, args, kwargs)
-        if ufunc in TABLE and _PLAIN.issuperset(map(type, args)):
+        if ufunc in TABLE and PLAIN.issuperset(map(type, args)):
             return TABLE[ufunc](*args)
         return dispatch(ufunc, args, kwargs)
 
@@ -240,7 +238,7 @@ class Tensor:
         def __getattr__(self, name: str) -> Any: ...  # `ops/` adds the array methods
 
 
-_PLAIN.add(Tensor)
+PLAIN.add(Tensor)
 
 
 def wrap(node: Node) -> Tensor:

@@ -147,8 +147,8 @@ def _bad_input(value: Value, bad: Value, parameter: bool) -> str:
     )
 
 
-def _after_backward(cost: Node, leaves: list[Node], gradients: list[Value]) -> None:
-    if not is_sound([cost], gradients):
+def _after_backward(cost: Node, leaves: list[Node], live: list[Node]) -> None:
+    if not is_sound([cost], [leaf.grad for leaf in leaves]):
         report_non_finite([cost], leaves)
 
 

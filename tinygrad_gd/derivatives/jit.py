@@ -17,6 +17,7 @@ from ..core.trace import current
 from .blocks import call_in_blocks, holds_unread
 from .gradients import ValueAndGrad
 from .jacobians import Jacobian
+from .matching import Matcher, matcher, never
 from .recording import Recording, as_input, is_input, record
 from .tape import P, Transformed
 
@@ -25,7 +26,6 @@ R = TypeVar("R")
 MOST_SIGNATURES = 64
 MOST_BRANCHES = 8
 CALLS_PER_TRACE = 50  # once the first few traces are spent, it takes this many calls to earn another
-FLOATS = (float, np.float64)
 
 
 class Branch:
@@ -37,7 +37,7 @@ class Branch:
         program = Program(
             recording.inputs, recording.outputs, recording.guards, recording.alarms, careful, native
         )
-        self.run = program.runner(values)
+        self.run = program.direct(values)
         self.compiled = not isinstance(self.run, Replay)
         self.structure, self.leaves = recording.structure, recording.leaves
         self.result: Callable[[list[Value]], Any] = self.nested_result
@@ -59,6 +59,7 @@ class Signature:
         self.statics = statics  # kept alive, since the key may hold their ids
         self.branches: list[Branch] = []  # the one that last held comes first
         self.changed: Callable[[], Any] = bool
+        self.fits: Matcher = never
         self.credit, self.careful = MOST_BRANCHES * CALLS_PER_TRACE, False
 
 
@@ -68,28 +69,27 @@ class Jit(Transformed[P]):
     def __init__(self, function: Callable[P, Any]) -> None:
         super().__init__(function)
         self.signatures: dict[Any, Signature] = {}
+        self.last: Signature | None = None
         self.writes = False  # does the function change what it can reach?
         self.compiled = False  # did the last call run native code?
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (trace := current.get()) is not None:
             return run(self.function, lambda: args, kwargs, trace)
-        # The common call is answered here: plain arrays and floats, on the branch that held last time.
-        key = tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else type(x) for x in args])
-        signature = None if kwargs else self.signatures.get(key)
-        if signature is not None and signature.branches and not signature.changed():
-            branch = signature.branches[0]
-            status, outputs = branch.run(*args)
-            if not status:
-                signature.credit += 1
-                self.compiled = branch.compiled
-                return branch.result(outputs)
-        return self.search(args, kwargs, key)
+        signature = self.last  # the common call: arguments like the last, on the branch that held last time
+        if signature is not None and (values := signature.fits(args, kwargs)) is not None and not signature.changed():
+            for branch in signature.branches[:1]:
+                status, outputs = branch.run(*values)
+                if not status:
+                    signature.credit += 1
+                    self.compiled = branch.compiled
+                    return branch.result(outputs)
+        return self.search(args, kwargs)
 
-    def search(self, args: Sequence[Any], kwargs: dict[str, Any], key: Any) -> Any:
+    def search(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         from ..compiler.program import GUARD
 
-        self.compiled, given = False, args
+        self.compiled, given = False, (args, kwargs)
         if isinstance(self.function, ValueAndGrad | Jacobian):  # whole numbers in θ are inputs too
             chosen = positions(self.function.options[0], len(args))
             args = [_as_floats(x) if k in chosen else x for k, x in enumerate(args)]
@@ -99,13 +99,14 @@ class Jit(Transformed[P]):
         if holds_unread(leaves) or any(isinstance(leaf, Tensor) for leaf in leaves):
             return self.function(*args, **kwargs)
         values = [as_input(leaf) for leaf in leaves if is_input(leaf)]
-        if kwargs or not all(map(_is_plain, given)):
-            key = structure, tuple(_describe(as_input(leaf) if is_input(leaf) else leaf) for leaf in leaves)
+        key = structure, tuple(_describe(as_input(leaf) if is_input(leaf) else leaf) for leaf in leaves)
         signature = self.signatures.get(key)
         if signature is None:
             for old in list(self.signatures)[:-MOST_SIGNATURES]:
                 self.signatures.pop(old, None)
             signature = self.signatures[key] = Signature([leaf for leaf in leaves if not is_input(leaf)])
+            signature.fits = matcher(given, values)
+        self.last = signature
         signature.credit += 1
         if signature.changed():
             signature.branches = []
@@ -156,11 +157,6 @@ def _as_floats(theta: Any) -> Any:
         return theta
     leaves, structure = parameters(theta)
     return unflatten(structure, leaves)
-
-
-def _is_plain(x: Any) -> bool:
-    """Can native code take this argument as it is?"""
-    return type(x) in FLOATS or (type(x) is np.ndarray and x.ndim > 0 and is_input(x) and x.dtype.isnative)
 
 
 def _describe(leaf: Any) -> Any:

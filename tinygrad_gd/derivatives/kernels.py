@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.calls import Call
-from ..core.graph import Node, Value, walk
+from ..core.graph import Node, Value
 from ..core.op import CONSTANT, as_node, is_landmark
 from ..core.trace import Trace
 from ..rewrite.simplify import is_arange
@@ -37,6 +37,7 @@ class Entry:
 
 
 _entries: dict[Any, Entry] = {}
+_last: list[tuple[Any, Entry | None]] = [(None, None)]
 
 
 def derive(
@@ -46,12 +47,7 @@ def derive(
     roots, root = [*call.variables, *sources], call.trace.root
     if root.alarms is not None:  # the caller chooses its own tier, as `minimize` does
         return [owned(x) for x in work(False)]
-    order = walk(roots)
-    entry, inputs = (
-        _look_up((kind, passes, len(call.variables)), order, roots)
-        if len(order) <= MOST_NODES
-        else (None, [])
-    )
+    entry, inputs = _look_up((kind, passes, len(call.variables)), roots)
     if entry is not None:
         values = [node.value for node in inputs]
         entry.left -= 1
@@ -68,19 +64,25 @@ def derive(
     return [owned(x) for x in work(False)]
 
 
-def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[Entry | None, list[Node]]:
+def _look_up(kind: Any, roots: list[Node]) -> tuple[Entry | None, list[Node]]:
     """The entry of this graph, and its inputs: constants, and the results that NumPy has already given."""
-    index = {node: k for k, node in enumerate(order)}
-    key, inputs, given = [kind], [], dict[Node, None]()
-    for node in order:
+    found = list(dict.fromkeys(roots))
+    index = {node: k for k, node in enumerate(found)}
+    key, inputs, given = [kind, *map(index.__getitem__, roots)], [], dict[Node, None]()
+    for node in found:  # the list grows as we go
         op = node.op
+        key.append(op)
         if not node.inputs:
             given[node] = None
             continue
-        key += op, *map(index.__getitem__, node.inputs)
+        for source in node.inputs:
+            k = index.setdefault(source, len(found))
+            if k == len(found):
+                found.append(source)
+            key.append(k)
         if node.settings:
             key.append(tuple(node.settings.values()))
-        if not op.pure:
+        if not op.pure or len(found) > MOST_NODES:
             return None, []
         if op.infer is None:  # with its operands, to the bit: its rule may compare them with its result
             given.update(dict.fromkeys([*node.inputs, node]))
@@ -96,15 +98,16 @@ def _look_up(kind: Any, order: Sequence[Node], roots: Sequence[Node]) -> tuple[E
             inputs.append(node)
         else:
             key += index[node], kind, value or repr(value)  # -0.0 equals 0.0, but is not the same
-    key.append(tuple(map(index.__getitem__, roots)))
-    whole = tuple(key)
+    last_key, entry = _last[0]
     try:
-        entry = _entries.pop(whole, None) or Entry(order, key[0][1])
-    except TypeError:  # a setting of one of the user's calls can't be hashed
+        if key != last_key:  # comparing is much quicker than hashing
+            whole = tuple(key)
+            entry = _entries[whole] = _entries.pop(whole, None) or Entry(found, key[0][1])
+            _last[0] = key, entry
+            for old in list(_entries)[:-MOST_GRAPHS]:
+                _entries.pop(old, None)
+    except (TypeError, ValueError):  # a setting of one of the user's calls can't be hashed or compared
         return None, []
-    _entries[whole] = entry
-    if len(_entries) > MOST_GRAPHS:
-        _entries.pop(list(_entries)[0], None)
     return entry, inputs
 
 
@@ -117,4 +120,4 @@ def _compiled(inputs: list[Node], values: list[Value], root: Trace, work: Any, c
         outputs = [as_node(x) for x in work(True)]
     finally:
         root.guards, root.alarms = before
-    return Program(inputs, outputs, guards, alarms, careful).runner(values)
+    return Program(inputs, outputs, guards, alarms, careful).direct(values)

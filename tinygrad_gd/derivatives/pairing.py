@@ -6,9 +6,9 @@ import linecache
 import re
 from collections.abc import Sequence
 
-from ..core.backprop import AFTER_BACKWARD, between
+from ..core.backprop import AFTER_BACKWARD
 from ..core.errors import Place, line_of, warn
-from ..core.graph import Node, walk
+from ..core.graph import Node
 from ..core.op import CONSTANT
 from ..ops.arithmetic import ADD, MULTIPLY, SUBTRACT
 from ..ops.indexing import INDEX
@@ -78,8 +78,8 @@ def _source_adds_axis(place: Place) -> bool:
     return bool(_NEW_AXIS.search("".join(linecache.getlines(line.file)[first - 1 : line.number])))
 
 
-def _after_backward(cost: Node, leaves: list[Node], gradients: object) -> None:
-    warn_of_table(between(leaves, walk([cost])))
+def _after_backward(cost: Node, leaves: list[Node], live: list[Node]) -> None:
+    warn_of_table(live)
 
 
 AFTER_BACKWARD.append(_after_backward)

@@ -56,7 +56,11 @@ class Transformed(Generic[P]):
         if holds_unread(args) or (kwargs and holds_unread(kwargs.values())):
             chosen = positions(self.options[0], len(args)) if self.options else ()
             return call_in_blocks(self, args, kwargs, chosen)
-        with Trace(), np.errstate(all="ignore"):
+        return self._outermost(args, kwargs)
+
+    @np.errstate(all="ignore")
+    def _outermost(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        with Trace():
             return self.apply(args, kwargs, False)
 
     def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:

@@ -140,7 +140,7 @@ def _copies(op: Op, state: Cell | View | None, node: Node) -> bool:
         return False
     if [n for n in state.shape if n != 1] == [n for n in node.shape if n != 1]:
         return False
-    if state.op is op and isinstance(state.parent, Cell):
+    if isinstance(state.parent, Cell) and (state.op is op or len(state.shape) == 1):
         return False
     if node.trace is not None and node.trace.root.place is not None:
         return True  # a derivative rule writes to nothing, and listing positions takes as long as the data

@@ -29,6 +29,10 @@ Key = tuple[Any, ...]
 
 def numpy_key(key: Key, arrays: Sequence[Value] = ()) -> tuple[Any, ...]:
     """The index that NumPy takes for `key`."""
+    return _with_arrays(key, arrays) if arrays else _plain_key(key)
+
+
+def _with_arrays(key: Key, arrays: Sequence[Value] = ()) -> tuple[Any, ...]:
     rest = iter(arrays)
     return tuple(
         slice(k.start, None if k.stop < 0 else k.stop, k.step)
@@ -40,8 +44,28 @@ def numpy_key(key: Key, arrays: Sequence[Value] = ()) -> tuple[Any, ...]:
     )
 
 
+_plain_key = functools.lru_cache(1024)(_with_arrays)
+_BASIC = {int, type(None), type(...)}
+
+
 def parse(index: Any, shape: Shape) -> tuple[Key, list[Value]]:
     """Any NumPy index, as a key and its arrays."""
+    items = []
+    for item in index if type(index) is tuple else (index,):
+        if type(item) is slice and type(item.start) in _BASIC and type(item.stop) in _BASIC and item.step is None:
+            item = item.start, item.stop  # a slice can't be hashed
+        elif type(item) not in _BASIC:
+            return _parse(index, shape)
+        items.append(item)
+    return _basic_key(shape, *items), []
+
+
+@functools.lru_cache(1024)
+def _basic_key(shape: Shape, *items: Any) -> Key:
+    return _parse(tuple(slice(*item) if type(item) is tuple else item for item in items), shape)[0]
+
+
+def _parse(index: Any, shape: Shape) -> tuple[Key, list[Value]]:
     items = [_as_item(item) for item in (index if type(index) is tuple else (index,))]
     used = sum(_axes_used(item) for item in items)
     if used > len(shape) or sum(item is ... for item in items) > 1:
@@ -87,7 +111,7 @@ def _as_item(item: Any) -> Any:
 
 def is_lone_flag(index: Any) -> bool:
     """A single True or False is a mask on a new first axis."""
-    return type(index) is bool or (getattr(index, "shape", None) == () and index.dtype == bool)
+    return type(index) is bool or (type(index) not in (slice, tuple) and getattr(index, "shape", None) == () and index.dtype == bool)
 
 
 def _axes_used(item: Any) -> int:

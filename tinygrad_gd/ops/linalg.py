@@ -112,8 +112,20 @@ def _inverse_rule(upstream: Value, out: Value, a: Value) -> Value:
     return -adjoint(out) @ upstream @ adjoint(out)
 
 
+def _lower_inverse(a: Value) -> Value:
+    """The inverse of a lower triangular matrix, by halves: a sixth of the work of a general one."""
+    n = a.shape[-1]
+    if n <= 32:
+        return np.linalg.inv(a)
+    inverse, h = np.zeros_like(a), n // 2
+    first = inverse[..., :h, :h] = _lower_inverse(a[..., :h, :h])
+    second = inverse[..., h:, h:] = _lower_inverse(a[..., h:, h:])
+    inverse[..., h:, :h] = -second @ (a[..., h:, :h] @ first)
+    return inverse
+
+
 def _cholesky_rule(upstream: Value, out: Value, a: Value) -> Value:
-    n, inverse = a.shape[-1], INVERSE_OR_NAN(out)
+    n, inverse = a.shape[-1], LOWER_INVERSE(out)
     halved = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
     return adjoint(inverse) @ (halved * (adjoint(out) @ upstream)) @ inverse
 
@@ -134,6 +146,7 @@ INV = MatrixOp("inv", np.linalg.inv, _inverse_rule, formula="np.linalg.inv({0})"
 INVERSE_OR_NAN = MatrixOp(
     "inverse_or_nan", lambda a: _regular(a)[1], _inverse_rule, formula="np.linalg.inv({0})"
 )
+LOWER_INVERSE = MatrixOp("lower_inverse", _lower_inverse, _inverse_rule, formula="np.linalg.inv({0})")
 COFACTORS: Op = MatrixOp("cofactors", _cofactors, _cofactors_rule)
 DET = MatrixOp(
     "det",

@@ -79,7 +79,7 @@ def _result(op: Op, shape: Shape, dtype: Any, axis: Shape, keepdims: bool) -> tu
 
 def _mean(x: Value, axis: Shape, keepdims: bool) -> Value:
     x = x if x.dtype.kind in "fc" else x.astype(float)
-    return x.sum(axis, keepdims=keepdims) / count(x.shape, axis)
+    return SUM(x, axis=axis, keepdims=keepdims) / count(x.shape, axis)
 
 
 def _share(out: Value, x: Value, axis: Shape) -> Value:

@@ -119,6 +119,8 @@ class Simplifier:
             op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f"
         ):  # σ(z) and σ(-z) share exp(-|z|)
             return self.make(op, inputs[0].inputs, settings, shape, dtype)
+        if op.flat and not is_pointwise(op) and all(n.op is CONSTANT for n in inputs):  # indices, worked out once
+            return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
         if is_pointwise(op):
             if shape and any(n.op is BROADCAST for n in inputs):  # compute on the small operands, then spread
                 small = [n.inputs[0] if n.op is BROADCAST else n for n in inputs]

@@ -20,7 +20,7 @@ from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import OPS, Elementwise, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
-from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
+from ..ops.arithmetic import ASTYPE, MULTIPLY, STOP_GRADIENT
 from ..ops.reductions import MAX, MIN, TIED, kept
 from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
 from .branches import (
@@ -265,8 +265,15 @@ def _kinks_meet(graph: _Graph) -> bool:
     return bool(meetings) and bool(functools.reduce(operator.or_, meetings))
 
 
-def _after_backward(cost: Node, leaves: list[Node], gradients: object) -> None:
+def _has_step(product: Node) -> bool:
+    a, b = product.inputs
+    return a.op.flat or b.op.flat or a.op is ASTYPE or b.op is ASTYPE
+
+
+def _after_backward(cost: Node, leaves: list[Node], live: list[Node]) -> None:
     """`Tensor.backward` knows only the ops' own rules. Give its leaves the gradient that `grad` would."""
+    if not any(node.op in _TELLTALES or node.op is MULTIPLY and _has_step(node) for node in live):
+        return
     with np.errstate(all="ignore"):
         found = routes([cost], leaves, walk([cost]), 0)
         if found[-1].new:

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import spsolve
 from ...core.errors import InputError
 from ...core.graph import Node, Shape, Value
 from ...core.op import MASKED, Op, as_tensor
+from ..indexing import ARRAY, SCATTER
 from . import assembly
 from .calls import unsupported
 
@@ -46,7 +47,23 @@ def _result(x: Node, data: Node, *rest: Node, rows: int, by_row: bool) -> tuple[
     return (rows, *x.shape[1:]), np.promote_types(x.dtype, data.dtype)
 
 
-PRODUCT = _Product("sparse_matmul", _multiply, infer=_result)
+def _by_entries(x: Value, data: Value, indices: Value, indptr: Value, *keep: Value, rows: int, by_row: bool) -> Value:
+    """A gather and a scatter. For few entries, that is quicker than SciPy can build its matrix."""
+    if keep or not 0 < len(data) <= FEW_ENTRIES:
+        return None
+    targets, sources = (OWNERS(indptr, count=len(data)), indices)[:: 1 if by_row else -1]
+    terms = x[sources] * (data if x.ndim == 1 else data[:, None])
+    return SCATTER(terms, targets, keys=((ARRAY, *map(range, x.shape[1:])),), shape=(rows, *x.shape[1:]))
+
+
+FEW_ENTRIES = 50_000
+OWNERS = Op(  # the row of each entry
+    "sparse_rows",
+    lambda indptr, count: np.repeat(np.arange(len(indptr) - 1), np.diff(indptr)),
+    None,
+    infer=lambda indptr, count: ((count,), np.dtype(int)),
+)
+PRODUCT = _Product("sparse_matmul", _multiply, infer=_result, expand=_by_entries)
 
 
 def _times(matrix: Any, x: Value) -> Value:
