@@ -11,6 +11,7 @@ from tinygrad_gd.compiler import Loop, Program
 from tinygrad_gd.compiler.interpreter import Interpreter
 from tinygrad_gd.compiler.machine import Module
 from tinygrad_gd.compiler.replay import Replay
+from tinygrad_gd.compiler.threads import crew
 from tinygrad_gd.derivatives.recording import record
 
 rng = np.random.default_rng(0)
@@ -36,6 +37,7 @@ def runner(function, *args):
 def test_a_new_length_or_weight_does_not_compile_again():
     fast = gd.jit(gd.grad(logistic))
     fast(*problem(100), 0.3)
+    crew()  # the code that shares work between threads is compiled once too
     before = Module.compiled
     for n, lam in (37, 1.0), (101, 2.0), (5000, 0.0), (300_001, 0.25):
         args = *problem(n), lam

@@ -137,6 +137,13 @@ class Builder:
         condition, a, b = self._alike(condition, a, b)
         return self.emit(f"select {condition}, {a}, {b}", a.dtype, a.lanes, condition, a, b)
 
+    def combine(self, how: str | None, a: Register, b: Register) -> Register:
+        """One step of a reduction. The extremes keep NaN."""
+        if how in ("add", "scatter") or a.dtype == BOOL:
+            return self.arithmetic("mul" if how == "min" else "add", a, b, " contract")
+        wins = self.compare(">" if how == "max" else "<", b, a)
+        return self.select(self.arithmetic("or", wins, self.compare("!=", b, b)), b, a)
+
     def cast(self, x: Register, dtype: Any) -> Register:
         source = x.dtype
         if source == dtype:

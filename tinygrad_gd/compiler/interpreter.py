@@ -23,10 +23,10 @@ from ..ops.products import MATMUL
 from ..ops.reductions import MAX, MIN, SUM
 from ..ops.selection import MAXIMUM, MINIMUM
 from ..rewrite.simplify import Simplifier, is_pointwise
-from .kernel import host_step
 from .machine import machine
 from .opcodes import DOUBLE, WORDS, Opcode, case_of, loop
 from .storage import NATIVE_DTYPES, VIEWS, summed
+from .workspace import host_step
 
 LONG = 400  # a graph with more nodes is interpreted, if they are small
 SMALL_AVERAGE = 40

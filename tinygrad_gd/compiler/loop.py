@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.graph import Node, Value
-from .frame import BAD_INDEX
+from .frame import BAD_INDEX, LAST
 from .kernel import Kernel
 from .program import Guards, Program
 
@@ -38,14 +38,16 @@ class Loop:
             bound = (*state, *fixed, *map(np.empty_like, state))
             ends = np.array([log.ctypes.data for log in logs], np.int64)
             space = runner.take()
-            space.passes_between(0, 0, id(bound))
-            space.select(0, len(runner.passes))
+            space.words[LAST] = 0  # only bind the arguments
+            runner.run(space.address, id(bound))
+            space.words[LAST] = len(runner.passes)
             done = runner.module.function("repeat", 4)(space.address, steps, every, ends.ctypes.data)
             space.words[BAD_INDEX] = 0
             runner.idle.append(space)
         else:
+            call = runner.shortcut if isinstance(runner, Kernel) else runner
             while done < steps:
-                status, results = runner(*state, *fixed)
+                status, results = call(*state, *fixed)
                 if status:
                     break
                 state, done = list(map(np.asarray, results)), done + 1

@@ -280,13 +280,6 @@ class NestWriter:
             return code.load(self.address(e, point, level), e.dtype, point[axis].lanes, mask)
         return code.pack([self.fetch(e, lane, level) for lane in self.lane_points(point)])
 
-    def combine(self, how: str | None, a: Register, b: Register) -> Register:
-        code = self.code
-        if how in ("add", "scatter") or a.dtype == BOOL:
-            return code.arithmetic("mul" if how == "min" else "add", a, b, " contract")
-        wins = code.compare(">" if how == "max" else "<", b, a)
-        return code.select(code.arithmetic("or", wins, code.compare("!=", b, b)), b, a)
-
     def reduce(self, s: Statement, points: list[Point], depth: int, heads: dict[int, list[str]]) -> list[Any]:
         """Each copy of the body has a sum of its own. Those for one entry are added after the loops."""
         code, nest = self.code, self.nest
@@ -304,7 +297,7 @@ class NestWriter:
                 term = code.select(mask, term, neutral)
             sums = [code.splat(neutral, nest.lanes)]
             sums += [term._replace(name=code.fresh(), level=k + 1) for k in range(depth, len(self.loops))]
-            total = self.combine(s.combine, sums[-1], term) if len(sums) > 1 else term
+            total = code.combine(s.combine, sums[-1], term) if len(sums) > 1 else term
             for before, now in itertools.pairwise(sums):
                 label = self.loops[now.level - 1][0].name
                 ways = f"[{before.name}, {label}.before], [{total.name}, {label}.next]"
@@ -313,15 +306,15 @@ class NestWriter:
             entry = tuple(position for axis, position in point.items() if axis not in s.reduced)
             entries[entry] = (
                 point,
-                self.combine(s.combine, entries[entry][1], total) if entry in entries else total,
+                code.combine(s.combine, entries[entry][1], total) if entry in entries else total,
             )
         results = []
         for point, total in entries.values():
             while nest.vector in s.reduced and total.lanes > 1:
                 half = total.lanes // 2
-                total = self.combine(s.combine, *[code.shuffle(total, range(k, k + half)) for k in (0, half)])
+                total = code.combine(s.combine, *[code.shuffle(total, range(k, k + half)) for k in (0, half)])
             if s.is_total and self.tile:
-                total = self.combine(
+                total = code.combine(
                     s.combine, code.select(self.tile.is_first, neutral, self.old(s, point)), total
                 )
             results.append((s, point, total))
@@ -337,7 +330,7 @@ class NestWriter:
         always, whole, partial, last = list[str](), list[str](), list[str](), None
         for s, point, x in writes:
             if s.combine == "scatter":
-                x = self.combine("add", self.old(s, point), x)
+                x = code.combine("add", self.old(s, point), x)
             if axis is None or axis not in s.target.axes:
                 always.append(code.store(self.address(s.target, point), x))
                 continue

@@ -97,7 +97,7 @@ class Program:
     def direct(self, conformed: Sequence[Value]) -> Runner:
         """`runner`, in the form that is quickest to call."""
         runner = self.runner(conformed)
-        return runner.shortcut() if isinstance(runner, Kernel) else runner
+        return runner.shortcut if isinstance(runner, Kernel) else runner
 
     def runner(self, conformed: Sequence[Value], logged: int | None = None) -> Runner:
         """What runs arguments with these strides. It does not check them again."""
