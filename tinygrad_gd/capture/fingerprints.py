@@ -10,36 +10,36 @@ from typing import Any
 import numpy as np
 
 SMALL_BYTES = 1 << 18  # up to here, comparing a copy of the bytes is quicker than a checksum
-_WORDS = 1 << 14  # in a block, which stays in cache for both of its sums
+WORDS = 1024  # of 32 bits, in a row of a checksum
+_ROWS = 64  # in a block, which stays in cache
 
 
 @functools.cache
-def _weights() -> Any:
-    return np.random.default_rng(0).integers(1 << 64, size=_WORDS, dtype=np.uint64) | np.uint64(1)
+def weights() -> Any:
+    return np.random.default_rng(0).integers(1, 1 << 32, WORDS, np.uint32)
 
 
-def checksum(array: Any) -> int:
-    """A number that changes when the entries of a large array are edited, or only reordered.
+def row_sums(words: Any, weights: Any) -> Any:
+    return np.sum(words.astype(np.int64) * weights.astype(np.int64), axis=1)
 
-    Each block of 64-bit words is multiplied by fixed odd weights, modulo 2⁶⁴. That alone would miss two
-    changes of sign, as 2 × 2⁶³ = 0, so the words are read again from their middles.
-    """
-    weights, total = _weights(), 0
+
+def all_row_sums(words: Any) -> Any:
+    blocks = np.split(words, range(_ROWS, len(words), _ROWS))
+    return np.concatenate([row_sums(block, weights()) for block in blocks])
+
+
+ROW_SUMS = [all_row_sums]  # `derivatives/` puts a compiled one in its place
+
+
+def checksum(array: Any) -> Any:
+    """The weighted sum of each row of words, which any edit or reordering changes."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    for block in np.nditer(array, flags, buffersize=max(8 * _WORDS // array.itemsize, 1), order="K"):
+    size, parts = max(4 * WORDS * _ROWS // array.itemsize, 1), []
+    for block in [array.ravel("K")] if array.flags.forc else np.nditer(array, flags, buffersize=size, order="K"):
         data = np.ascontiguousarray(block).view(np.uint8)
-        n = min(len(data) // 8, _WORDS)
-        whole = data[: 8 * n].view(np.uint64)
-        middles = data[4 : max(8 * n - 4, 4)].view(np.uint64)
-        sums = (
-            int(np.einsum("i,i", whole, weights[:n])),
-            int(np.einsum("i,i", middles, weights[: len(middles)])),
-        )
-        total = hash((total, *sums, data[max(8 * n - 4, 0) :].tobytes()))
-    return total
-
-
-CHECKSUM: list[Any] = [checksum]  # `derivatives/` puts a compiled one in its place
+        whole = len(data) - len(data) % (4 * WORDS)
+        parts += [ROW_SUMS[0](data[:whole].view(np.uint32).reshape(-1, WORDS)).tobytes(), data[whole:].tobytes()]
+    return b"".join(parts)
 
 
 def fingerprint(x: Any) -> Any:
@@ -48,7 +48,7 @@ def fingerprint(x: Any) -> Any:
         if isinstance(x, np.memmap) and x.mode == "r":
             return x.shape  # it may not fit in memory, and can't be written through
         plain = np.asarray(x)
-        content = plain.tobytes() if x.nbytes <= SMALL_BYTES or x.dtype.hasobject else CHECKSUM[0](plain)
+        content = plain.tobytes() if x.nbytes <= SMALL_BYTES or x.dtype.hasobject else checksum(plain)
         return x.shape, x.dtype, content, fingerprint(np.asarray(x.mask)) if hasattr(x, "mask") else None
     if hasattr(type(x), "iloc"):
         blocks = [(block.mgr_locs.as_array.tobytes(), _column(block.values)) for block in x._mgr.blocks]

@@ -60,6 +60,7 @@ class Emitter:
     def one_pass(self, run: Pass) -> list[str]:
         code, frame = self.code, self.frame
         code.begin()
+        frame.in_registers.clear()
         clears = [self.clear(s.buffer) for s in run.statements if s.combine == "scatter"]
         if run.rows is None:
             return [*code.levels[0], *clears, *self.nests(run, None)]

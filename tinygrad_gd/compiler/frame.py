@@ -24,6 +24,7 @@ class Frame:
         self.outside: dict[Buffer, int] = {}  # the word that holds another buffer's address
         self.numbers: dict[int, int] = {}  # word -> its value
         self.prefetches: dict[Any, Any] = {}  # for each gather, the one nest that asks ahead for its rows
+        self.in_registers: dict[Buffer, Register] = {}  # single numbers that this pass has just stored
         self.words: dict[Any, int] = {}
 
     def reserve(self, size: int) -> int:

@@ -255,7 +255,7 @@ class NestWriter:
     def load(self, e: Expression, point: Point) -> Register:
         if e.buffer.writers and e.buffer.writers[0] in self.nest.statements:
             return self.value(e.buffer.writers[0].value, point)
-        return self.fetch(e, point)
+        return self.frame.in_registers.get(e.buffer) or self.fetch(e, point)
 
     def fetch(self, e: Expression, point: Point, level: int = 0) -> Register:
         code, axis = self.code, self.nest.vector
@@ -333,6 +333,8 @@ class NestWriter:
                 x = code.combine("add", self.old(s, point), x)
             if axis is None or axis not in s.target.axes:
                 always.append(code.store(self.address(s.target, point), x))
+                if self.tile is None and s.buffer.bytes == x.dtype.itemsize and s.combine != "scatter":
+                    self.frame.in_registers[s.buffer] = x._replace(level=0)
                 continue
             x, mask = code.splat(x, self.nest.lanes), self.mask(point)
             valid = x.lanes if point[axis].base else min(x.lanes, axis[0] - point[axis].offset)

@@ -12,6 +12,7 @@ import functools
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -82,16 +83,18 @@ class Module:
             module, target.create_target_machine(cpu=machine.cpu, features=machine.features, opt=1, jit=True)
         )
         self.engine.finalize_object()
+        weakref.finalize(self, _free, self.engine, self.context).atexit = False
         Module.compiled += 1
-
-    def __del__(self) -> None:
-        if hasattr(self, "engine"):
-            self.engine.close()  # before its context
 
     def function(self, name: str, arity: int) -> Any:
         """A function of whole numbers and addresses. Python's other threads run during a call."""
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * arity)
         return signature(self.engine.get_function_address(name))
+
+
+def _free(engine: Any, context: Any) -> None:
+    engine.close()  # in this order, which the garbage collector would not keep to
+    context.close()
 
 
 _compiled = functools.lru_cache(KEPT)(Module)

@@ -28,7 +28,7 @@ def chunk_count(run: Pass) -> int:
     for nest in run.nests:
         body = {e for s in nest.statements for e in s.expressions if e.axes}
         work += math.prod(n for n, _ in nest.axes) * (1 + sum(map(cost_of, body)))
-    shares = work // (CHUNK_WORK + 40 * sum(math.prod(s.buffer.shape) for s in run.totals))
+    shares = work // (CHUNK_WORK + 120 * sum(math.prod(s.buffer.shape) for s in run.totals))
     count = min(MOST_CHUNKS, run.rows // run.tile, shares, max(8, math.isqrt(shares)))
     return 1 << max(count, 1).bit_length() - 1
 

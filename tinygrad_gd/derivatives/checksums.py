@@ -1,4 +1,4 @@
-"""A checksum at the speed of memory, for the large arrays that `jit` has to check at every call."""
+"""Checksums at the speed of memory, for the large arrays that `jit` has to check at every call."""
 
 from __future__ import annotations
 
@@ -7,35 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from ..capture import fingerprints
+from ..capture.fingerprints import ROW_SUMS, WORDS, all_row_sums, row_sums, weights
 from .recording import record
 
-WORDS = 1024  # of 32 bits, in a row
-LEAST_BYTES = 1 << 20
-
-
-def _row_sums(words: Any, weights: Any) -> Any:
-    return np.sum(words.astype(np.int64) * weights.astype(np.int64), axis=1)
+PATIENCE = 50_000_000  # bytes that NumPy sums in about the time of a compile
+_summed = [0]
 
 
 @functools.lru_cache(32)
-def _kernel(rows: int) -> Any:
+def _program(rows: int) -> Any:
     from ..compiler import Program
 
-    weights = np.random.default_rng(0).integers(1, 1 << 32, WORDS, np.uint32)
-    recording = record(_row_sums, (np.broadcast_to(np.uint32(0), (rows, WORDS)), weights))
-    return Program(recording.inputs, recording.outputs), weights
+    recording = record(row_sums, (np.broadcast_to(np.uint32(0), (rows, WORDS)), weights()))
+    return Program(recording.inputs, recording.outputs)
 
 
-def checksum(array: Any) -> Any:
-    """The weighted sum of each row of words, which any edit or reordering changes."""
-    if array.nbytes < LEAST_BYTES or not array.flags.forc:
-        return fingerprints.checksum(array)
-    data = array.ravel("K").view(np.uint8)
-    rows = len(data) // (4 * WORDS)
-    program, weights = _kernel(rows)
-    (sums,) = program(data[: 4 * WORDS * rows].view(np.uint32).reshape(rows, WORDS), weights)
-    return sums.tobytes(), data[4 * WORDS * rows :].tobytes()
+def _row_sums(words: Any) -> Any:
+    _summed[0] += words.nbytes
+    if _summed[0] < PATIENCE or len(words) < 64:
+        return all_row_sums(words)
+    return _program(len(words))(words, weights())[0]
 
 
-fingerprints.CHECKSUM[0] = checksum
+ROW_SUMS[0] = _row_sums

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -96,7 +98,10 @@ class Sampler:
         self.size = rows if size is None or self.full else size
         self.per_epoch = 1 if self.full else -(-rows // self.size)
         self._width = self.per_epoch * self.size if sampling == "replace" else rows  # rows in an epoch
+        self._epochs = max(1, BLOCK // max(self._width, 1))  # in a block
         self._block: tuple[int, Any] = -1, None
+        self._next = self._block
+        self.draws_ahead = not self.full and rows >= 2 * BLOCK
 
     def seen(self, steps: Any) -> Any:
         """How many rows the first `steps` steps use."""
@@ -104,17 +109,31 @@ class Sampler:
 
     def batches(self, step: int, most: int = 1) -> Vector:
         """A line of row numbers for each of up to `most` steps from `step`, while the size is the same."""
-        epochs = max(1, BLOCK // self._width)
-        block, within = divmod(step, epochs * self.per_epoch)
+        block, within = divmod(step, self._epochs * self.per_epoch)
         if self._block[0] != block:
-            self._block = block, self._draw(block, epochs)
+            self._block = self._next if self._next[0] == block else (block, self._draw(block))
         start, order = self.seen(within), self._block[1]
         left = len(order) - start if self._width % self.size == 0 else self._width - start % self._width
         size = min(self.size, left)
         rows: Vector = order[start : start + min(most, left // size) * size].reshape(-1, size)
         return rows
 
-    def _draw(self, block: int, epochs: int) -> Vector:
+    @contextlib.contextmanager
+    def drawing_ahead(self, step: int) -> Iterator[None]:
+        """While native code runs, another thread shuffles the rows that `step` needs, which takes as long."""
+        block = step // (self._epochs * self.per_epoch)
+        if not self.draws_ahead or block in (self._block[0], self._next[0]):
+            yield
+            return
+        from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+        with ThreadPoolExecutor(1) as pool:
+            drawn = pool.submit(self._draw, block)
+            yield
+            self._next = block, drawn.result()
+
+    def _draw(self, block: int) -> Vector:
+        epochs = self._epochs
         if self.sampling == "replace":
             return np.random.default_rng([self.seed or 0, block]).integers(
                 self.rows, size=epochs * self._width

@@ -23,7 +23,7 @@ from .objective import COMPILE_EFFORT
 from .run import Position, Run
 from .tracing import value_and_gradient
 
-SLICE = 15_000_000  # about this many arithmetic operations run between chances for Ctrl-C
+SLICE = 40_000_000  # about this many arithmetic operations run between chances for Ctrl-C
 ORDER = 2**17  # row numbers that a slice can be given
 BRANCHES = 4
 
@@ -153,7 +153,8 @@ class Native:
         for traced in self._paths(
             group, (unflatten(structure, state), order, np.int64(step), objective.rows.columns)
         ):
-            done, after, (costs, thetas) = traced.loop.run(state, fixed, steps, every)
+            with sampler.drawing_ahead(step + steps if step + steps < run.end else step):
+                done, after, (costs, thetas) = traced.loop.run(state, fixed, steps, every)
             self.reach = min(ORDER, 16 + 2 * (done if done < steps else self.reach))
             if done:
                 _, _, theta, _, memory = unflatten(structure, after)

@@ -39,6 +39,7 @@ class WindowSampler(Sampler):
         self.windows = math.ceil(rows / window)
         self.steps = math.ceil(self.per_epoch / self.windows)  # in each window
         self.run = max(min(chunk, window // FEWEST_RUNS), window // MOST_RUNS, 1)
+        self.draws_ahead = False  # it never lists all the rows
         self._dealt: tuple[int, Any] = -1, None
 
     def window(self, step: int) -> Vector:
