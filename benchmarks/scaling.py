@@ -24,7 +24,8 @@ def call(maker, *size):
 
 def import_time():
     script = "import numpy, time; t = time.perf_counter(); import tinygrad_gd; print(time.perf_counter() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(7))
+    cached = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # as after an ordinary install
+    return min(float(subprocess.check_output([sys.executable, "-c", script], env=cached)) for _ in range(7))
 
 
 def extra_memory(maker, size):
@@ -51,7 +52,10 @@ def figures():
     X, read = np.ones(20_000_000), gd.jit(np.sum)
     yield "one read of that data, on all threads", duration(seconds(lambda: read(X)))
     yield "the same gradient in float32", duration(seconds(call(costs.logistic, 20_000_000, np.float32)))
-    yield "ten times the rows, over the time for 10⁶", f"{seconds(call(costs.logistic, 200_000_000)) / small:.1f}×"
+    yield (
+        "ten times the rows, over the time for 10⁶",
+        f"{seconds(call(costs.logistic, 200_000_000)) / small:.1f}×",
+    )
     yield "memory beyond the data, logistic", f"{extra_memory(costs.logistic, 20_000_000):.1%}"
     yield "memory beyond the data, damped cosine, 10⁷", f"{extra_memory(costs.damped_cosine, 10**7):.1%}"
     cosine = call(costs.damped_cosine, 10**6)

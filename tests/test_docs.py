@@ -11,7 +11,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```", re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
+)
 def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
@@ -29,4 +31,6 @@ def test_the_examples_of_a_page(page, tmp_path, monkeypatch):
 
 def test_the_reference_is_current():
     script = runpy.run_path(ROOT / "docs/scripts/reference.py")
-    assert script["page"]() == (ROOT / "docs/reference.md").read_text("utf-8"), "run docs/scripts/reference.py"
+    assert script["page"]() == (ROOT / "docs/reference.md").read_text("utf-8"), (
+        "run docs/scripts/reference.py"
+    )

@@ -6,13 +6,11 @@ import types as _types
 import typing as _typing
 
 from . import ops as _ops  # noqa: F401  (registers what NumPy's functions mean)
-from . import optim
 from . import rewrite as _rewrite  # noqa: F401  (registers the stabilising rewrites)
 from .capture.custom import custom_op
 from .core.errors import Error, NonFiniteWarning
 from .core.tensor import Tensor
 from .derivatives import grad, hessian, hvp, jacobian, jit, jvp, stop_gradient, value_and_grad, vjp
-from .optim import minimize
 
 __all__ = [
     "Error",
@@ -37,17 +35,20 @@ __all__ = [
     "vjp",
 ]
 
-# These load on first use, since they bring Graphviz and Matplotlib with them.
+# These load on first use, which keeps the import quick.
 _LAZY = {
     "animate": ".viz.animation",
     "check_gradient": ".explain",
     "draw": ".viz.graphs",
     "explain": ".explain",
+    "minimize": ".optim",
     "plot": ".viz.plots",
 }
 
 if _typing.TYPE_CHECKING:
+    from . import optim
     from .explain import check_gradient, explain
+    from .optim import minimize
     from .viz.animation import animate
     from .viz.graphs import draw
     from .viz.plots import plot
@@ -55,6 +56,8 @@ if _typing.TYPE_CHECKING:
 
 class _Package(_types.ModuleType):
     def __getattr__(self, name: str) -> object:
+        if name == "optim":
+            return _importlib.import_module(".optim", __name__)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(_importlib.import_module(_LAZY[name], __name__), name)

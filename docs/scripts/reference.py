@@ -37,7 +37,8 @@ def members(kind):
     for name, member in vars(kind).items():
         if not name.startswith("_") and (callable(member) or hasattr(member, "__get__")) and member.__doc__:
             call = signature(member) if inspect.isfunction(member) else ""
-            yield f"- `.{name}{call}`: {' '.join(inspect.cleandoc(member.__doc__).split(chr(10) * 2)[0].split())}"
+            summary = inspect.cleandoc(member.__doc__).split("\n\n")[0]
+            yield f"- `.{name}{call}`: {' '.join(summary.split())}"
 
 
 def page():

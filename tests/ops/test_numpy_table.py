@@ -18,6 +18,7 @@ from support import shared
 import tinygrad_gd as gd
 from tinygrad_gd.capture.nests import flatten
 from tinygrad_gd.core.dispatch import TABLE, lookup
+from tinygrad_gd.core.graph import Node
 from tinygrad_gd.core.op import OPS, SMALL, Op
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -167,8 +168,8 @@ def test_every_function_of_numpy_in_the_table_has_a_case():
 
 
 def test_every_op_is_reached_by_a_case(monkeypatch):
-    reached, record = set(), Op.record
-    monkeypatch.setattr(Op, "record", lambda op, *rest: reached.add(op) or record(op, *rest))
+    reached, make = set(), Node.__init__
+    monkeypatch.setattr(Node, "__init__", lambda node, op, *rest: reached.add(op) or make(node, op, *rest))
     for case in CASES:
         cost, theta = cost_of(function(case, 3)), inputs(case, 3)
         gd.grad(cost, has_aux=True)(theta)

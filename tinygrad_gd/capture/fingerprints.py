@@ -35,10 +35,15 @@ def checksum(array: Any) -> Any:
     """The weighted sum of each row of words, which any edit or reordering changes."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     size, parts = max(4 * WORDS * _ROWS // array.itemsize, 1), []
-    for block in [array.ravel("K")] if array.flags.forc else np.nditer(array, flags, buffersize=size, order="K"):
+    for block in (
+        [array.ravel("K")] if array.flags.forc else np.nditer(array, flags, buffersize=size, order="K")
+    ):
         data = np.ascontiguousarray(block).view(np.uint8)
         whole = len(data) - len(data) % (4 * WORDS)
-        parts += [ROW_SUMS[0](data[:whole].view(np.uint32).reshape(-1, WORDS)).tobytes(), data[whole:].tobytes()]
+        parts += [
+            ROW_SUMS[0](data[:whole].view(np.uint32).reshape(-1, WORDS)).tobytes(),
+            data[whole:].tobytes(),
+        ]
     return b"".join(parts)
 
 

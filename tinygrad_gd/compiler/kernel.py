@@ -89,7 +89,10 @@ class Kernel:
         given = "".join(f"x{k}, " for k in range(len(self.inputs)))
         made = "".join(f"y{k}, " for k in range(len(self.forms)))
         names = {"empty": np.empty, "run": self.run, "take": self.take, "idle": self.idle}
-        names |= {f"{part}{k}": x for k, form in enumerate(self.forms) for part, x in zip(("shape", "dtype"), form)}
+        names |= {
+            f"{part}{k}": x for k, form in enumerate(self.forms) for part, x in zip(("shape", "dtype"), form)
+        }
+        results = ", ".join(f"y{k}" if shape else f"y{k}[()]" for k, (shape, _) in enumerate(self.forms))
         lines = [
             f"def call({given}):",
             *[f"y{k} = empty(shape{k}, dtype{k})" for k in range(len(self.forms))],
@@ -97,17 +100,25 @@ class Kernel:
             f"status = {'run(space.pointer, ' if self.is_whole else 'space.stages[0][0]('}id(bound))",
             f"if status: space.words[{BAD_INDEX}] = 0",
             "idle.append(space)",
-            f"return status, [{', '.join(f'y{k}' + '[()]' * (not s) for k, (s, _) in enumerate(self.forms))}]",
+            f"return status, [{results}]",
         ]
         exec("\n    ".join(lines), names)
-        return names.pop("call")  # type: ignore[return-value]
+        return names.pop("call")  # type: ignore[no-any-return]
 
     def take(self) -> Workspace:
         """Memory for one call. Calls from several threads each get their own."""
         try:
             return self.idle.pop()
         except IndexError:
-            return Workspace(self.frame, self.run, self.passes, self.chunks, self.inputs + self.results, self.outputs, self.buffers)
+            return Workspace(
+                self.frame,
+                self.run,
+                self.passes,
+                self.chunks,
+                self.inputs + self.results,
+                self.outputs,
+                self.buffers,
+            )
 
 
 def _in_c_order(node: Node, strides: Shape | None) -> bool:

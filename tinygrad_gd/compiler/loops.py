@@ -184,7 +184,9 @@ class NestWriter:
         result = code.literal(True, BOOL)
         for term, length in [bound for bound in bounds if bound not in along]:
             limit = self.frame.number(code, self.sizes(length))
-            result = code.arithmetic("and", result, code.compare("<", self.term(term, point), limit, unsigned=True))
+            result = code.arithmetic(
+                "and", result, code.compare("<", self.term(term, point), limit, unsigned=True)
+            )
         if axis is None or not along:
             mask = self.mask(point) if wide else None
             return result if mask is None else code.arithmetic("and", result, mask)

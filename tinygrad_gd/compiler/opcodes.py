@@ -95,7 +95,7 @@ def loop(code: Builder, opcodes: Sequence[Opcode], backward: bool) -> str:
     sources = "".join(f", [%then, %case{number}]" for number in range(len(opcodes)))
     return "\n".join(
         [
-            f"define i64 @{name}(ptr noalias %values, ptr noalias %gradients, ptr %first, ptr %end) nounwind {{",
+            f"define i64 @{name}(ptr noalias %values, ptr noalias %gradients, ptr %first, ptr %end) {{",
             *["entry:", "br label %test", "test:", f"%here = phi ptr [{start}, %entry]{sources}"],
             *[f"%over = icmp eq ptr %here, {stop}", "br i1 %over, label %done, label %step", "step:"],
             f"%then = getelementptr i8, ptr %here, i64 {step * WORDS}",

@@ -1,7 +1,7 @@
 """The threads that share a large pass. They only decide who runs a chunk, never what the chunks are.
 
-Waking a thread takes as long as a small pass, so the sharing itself is native code, and a helper that has just
-worked looks out for more for a moment before it sleeps again.
+Waking a thread takes as long as a small pass, so the sharing itself is native code, and a helper that has
+just worked looks out for more for a moment before it sleeps again.
 """
 
 from __future__ import annotations
@@ -29,7 +29,9 @@ OFFER, USERS, SEATS, AWAKE = range(4)
 PATIENCE = 400  # looks at an empty board before a helper sleeps
 
 # How the totals of two chunks are put together.
-COMBINERS = [(how, np.dtype(dtype)) for how in ("add", "max", "min") for dtype in ("f8", "f4")]
+COMBINERS: list[tuple[str, Any]] = [
+    (how, np.dtype(dtype)) for how in ("add", "max", "min") for dtype in ("f8", "f4")
+]
 COMBINERS += [("add", np.dtype("i8")), ("max", np.dtype("?")), ("min", np.dtype("?"))]
 
 
@@ -86,7 +88,8 @@ def _functions(code: Builder, can_yield: bool) -> list[str]:
     pointers = {"RUN", "FRAME", "FRAMES", "PATCHES", "TOTALS"}
     fields = "\n".join(
         f"%{name}.at = getelementptr i64, ptr %plan, i64 {k}"
-        + (name not in ("NEXT", "DONE")) * f"\n%{name} = load {'ptr' if name in pointers else 'i64'}, ptr %{name}.at"
+        + (name not in ("NEXT", "DONE"))
+        * f"\n%{name} = load {'ptr' if name in pointers else 'i64'}, ptr %{name}.at"
         for k, name in enumerate(FIELDS)
     )
     words = {"FIRST": FIRST, "LAST": LAST, "BAD": BAD_INDEX, "USERS": USERS, "SEATS": SEATS, "AWAKE": AWAKE}
@@ -107,4 +110,8 @@ def _combiner(code: Builder, k: int, how: str, dtype: Any) -> list[str]:
     at = Register(f"%at{k}", INT)
     target, source = (code.offset(Register(name, None), at) for name in ("%target", "%source"))
     store = code.store(target, code.combine(how, code.load(target, dtype), code.load(source, dtype)))
-    return [f"kind{k}:", *loop(at.name, "0", str(dtype.itemsize), "%bytes", [*code.levels[0], store]), "ret void"]
+    return [
+        f"kind{k}:",
+        *loop(at.name, "0", str(dtype.itemsize), "%bytes", [*code.levels[0], store]),
+        "ret void",
+    ]

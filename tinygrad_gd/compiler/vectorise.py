@@ -137,13 +137,18 @@ def _choose(nest: Nest, sizes: Sizes, vector_bytes: int) -> None:
     sums = sum(bool(s.reduced) for s in nest.statements)
     room = 1 if weight > CALL else min(LONGEST_BODY // weight, ACCUMULATORS // max(sums, 1))
     vectors = -(-extent[vector] // lanes)
-    if any(cost_of(e) == CALL for e in body):  # library calls in a row overlap, where one would keep us waiting
+    if any(
+        cost_of(e) == CALL for e in body
+    ):  # library calls in a row overlap, where one would keep us waiting
         nest.copies[vector] = min(vectors, 4 if len(body) <= 32 else 2 if len(body) <= LONGEST_BODY else 1)
         return
     beside = [a for a in nest.axes if a != vector and a not in nest.reduced]
     if sums and beside and room >= 4:  # several rows at once share their loads, as in a matrix product
         other = max(beside, key=extent.__getitem__)
         nest.copies[other] = min(4, extent[other])
+        if nest.reduced == {vector} and vectors <= 6:  # a short dot product is written out
+            nest.copies[vector] = vectors
+            return
         room = 1 if vector in nest.reduced else min(3, room // nest.copies[other])
     elif vectors > 8 or vectors > room:
         room = min(room, 4) if sums else 1

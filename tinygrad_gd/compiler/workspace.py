@@ -38,7 +38,7 @@ def _kind(total: Statement) -> tuple[Any, Any]:
 
 
 class Workspace:
-    """A frame, and the memory that it points to. Each of its `stages` is native code, then a step of NumPy's."""
+    """A frame, and the memory that it points to. Each stage is native code, then a step of NumPy's."""
 
     def __init__(
         self,
@@ -85,7 +85,9 @@ class Workspace:
         self.kept.append(np.array(rows, np.int64))
         return int(self.kept[-1].ctypes.data)
 
-    def stage(self, passes: Sequence[Pass], chunks: Sequence[int], start: int, stop: int) -> Callable[[int], int]:
+    def stage(
+        self, passes: Sequence[Pass], chunks: Sequence[int], start: int, stop: int
+    ) -> Callable[[int], int]:
         """A function of the arguments' address that runs these passes, and gives the status."""
         shared = [k for k in range(start, stop) if chunks[k] > 1]
         run, words, pointer = self.run, self.words, self.pointer
@@ -124,7 +126,9 @@ class Workspace:
                 totals.append([*places, buffer.bytes, COMBINERS.index(_kind(s))])
         return {
             **{"COUNT": count, "FRAMES": frames.ctypes.data, "WIDTH": width, "SIZE": frame.size},
-            "PATCHES": self.table([[(word, values[k]) for word, values in patches.items()] for k in range(count)]),
+            "PATCHES": self.table(
+                [[(word, values[k]) for word, values in patches.items()] for k in range(count)]
+            ),
             **{"PATCHED": len(patches), "TOTALS": self.table(totals), "TOTALLED": len(totals)},
         }
 

@@ -84,6 +84,13 @@ def assume(node: Node) -> Value:
     return value
 
 
+def expect(flag: Node) -> None:
+    """Have a graph that runs again check that `flag` is true, without working it out now."""
+    trace = current.get()
+    if trace is not None and trace.root.guards is not None:
+        trace.root.guards.append((flag, np.True_))
+
+
 def release(node: Node, how: str) -> Value:
     """Like `assume`, but refused where it would lose a gradient."""
     if node.trace is not None and node.trace.differentiating:

@@ -77,7 +77,11 @@ class Jit(Transformed[P]):
         if (trace := current.get()) is not None:
             return run(self.function, lambda: args, kwargs, trace)
         signature = self.last  # the common call: arguments like the last, on the branch that held last time
-        if signature is not None and (values := signature.fits(args, kwargs)) is not None and not signature.changed():
+        if (
+            signature is not None
+            and (values := signature.fits(args, kwargs)) is not None
+            and not signature.changed()
+        ):
             for branch in signature.branches[:1]:
                 status, outputs = branch.run(*values)
                 if not status:

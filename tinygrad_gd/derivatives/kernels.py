@@ -41,16 +41,21 @@ _last: list[tuple[Any, Entry | None]] = [(None, None)]
 
 
 def derive(
-    kind: str, call: Call, sources: Sequence[Node], work: Callable[[bool], list[Value]], passes: int = 1
+    kind: str,
+    call: Call,
+    sources: Sequence[Node],
+    work: Callable[[bool], list[Value]],
+    passes: int = 1,
+    at_once: bool = False,
 ) -> list[Value]:
     """The arrays that `work(record)` makes from a call and `sources`, in about `passes` backward passes."""
     roots, root = [*call.variables, *sources], call.trace.root
-    if root.alarms is not None:  # the caller chooses its own tier, as `minimize` does
+    if root.alarms is not None and not at_once:  # the caller chooses its own tier, as `minimize` does
         return [owned(x) for x in work(False)]
     entry, inputs = _look_up((kind, passes, len(call.variables)), roots)
     if entry is not None:
         values = [node.value for node in inputs]
-        entry.left -= 1
+        entry.left = 0 if at_once else entry.left - 1
         while entry.left <= 0:
             run = entry.run = entry.run or _compiled(inputs, values, root, work, entry.careful)
             status, outputs = run(*values)
@@ -87,22 +92,23 @@ def _look_up(kind: Any, roots: list[Node]) -> tuple[Entry | None, list[Node]]:
         if op.infer is None:  # with its operands, to the bit: its rule may compare them with its result
             given.update(dict.fromkeys([*node.inputs, node]))
     for node in given:
-        value, kind = node.value, type(node.value)
-        if kind is np.ndarray and not (node.op is CONSTANT and is_arange(value)):
+        value, form = node.value, type(node.value)
+        if form is np.ndarray and not (node.op is CONSTANT and is_arange(value)):
             key += index[node], value.shape, value.strides, value.dtype
             inputs.append(node)
-        elif kind is np.ndarray:
+        elif form is np.ndarray:
             key += index[node], range(len(value)), value.dtype  # the simplifier looks for row numbers
-        elif (kind is float or isinstance(value, np.generic)) and (node.inputs or not is_landmark(value)):
-            key += index[node], kind
+        elif (form is float or isinstance(value, np.generic)) and (node.inputs or not is_landmark(value)):
+            key += index[node], form
             inputs.append(node)
         else:
-            key += index[node], kind, value or repr(value)  # -0.0 equals 0.0, but is not the same
+            key += index[node], form, value or repr(value)  # -0.0 equals 0.0, but is not the same
     last_key, entry = _last[0]
     try:
         if key != last_key:  # comparing is much quicker than hashing
             whole = tuple(key)
-            entry = _entries[whole] = _entries.pop(whole, None) or Entry(found, key[0][1])
+            entry = _entries.pop(whole, None)
+            entry = _entries[whole] = entry or Entry(found, kind[1])
             _last[0] = key, entry
             for old in list(_entries)[:-MOST_GRAPHS]:
                 _entries.pop(old, None)

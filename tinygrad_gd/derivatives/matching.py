@@ -1,4 +1,4 @@
-"""A quick test for arguments that are just like some earlier ones. It is one flat expression, written once."""
+"""A quick test for arguments that are just like some earlier ones. It is one flat expression."""
 
 from __future__ import annotations
 

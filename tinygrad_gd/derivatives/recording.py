@@ -51,13 +51,19 @@ class Recording(NamedTuple):
 
 
 def record(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Any = None, alarms: bool = False, hasty: bool = False
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Any = None,
+    alarms: bool = False,
+    hasty: bool = False,
 ) -> Recording:
     """With `alarms`, each derivative leaves a flag that says whether it is finite. See `Trace.hasty` too."""
     return contextvars.Context().run(_record, function, args, kwargs or {}, alarms, hasty)
 
 
-def _record(function: Callable[..., Any], args: Sequence[Any], kwargs: Any, alarms: bool, hasty: bool) -> Recording:
+def _record(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Any, alarms: bool, hasty: bool
+) -> Recording:
     leaves, structure = flatten((tuple(args), kwargs))
     with Trace() as root, np.errstate(all="ignore"):
         root.guards, root.alarms, root.hasty = [], [] if alarms else None, hasty

@@ -52,7 +52,12 @@ def parse(index: Any, shape: Shape) -> tuple[Key, list[Value]]:
     """Any NumPy index, as a key and its arrays."""
     items = []
     for item in index if type(index) is tuple else (index,):
-        if type(item) is slice and type(item.start) in _BASIC and type(item.stop) in _BASIC and item.step is None:
+        if (
+            type(item) is slice
+            and type(item.start) in _BASIC
+            and type(item.stop) in _BASIC
+            and item.step is None
+        ):
             item = item.start, item.stop  # a slice can't be hashed
         elif type(item) not in _BASIC:
             return _parse(index, shape)
@@ -111,7 +116,9 @@ def _as_item(item: Any) -> Any:
 
 def is_lone_flag(index: Any) -> bool:
     """A single True or False is a mask on a new first axis."""
-    return type(index) is bool or (type(index) not in (slice, tuple) and getattr(index, "shape", None) == () and index.dtype == bool)
+    return type(index) is bool or (
+        type(index) not in (slice, tuple) and getattr(index, "shape", None) == () and index.dtype == bool
+    )
 
 
 def _axes_used(item: Any) -> int:

@@ -32,7 +32,9 @@ _TOTALS = {np.sum: SUM, np.mean: MEAN}
 _new, _frame = object.__new__, sys._getframe
 
 
-def _made(op: Op, inputs: Any, settings: Settings, shape: Shape, value: Value, trace: Any, depth: int) -> Tensor:
+def _made(
+    op: Op, inputs: Any, settings: Settings, shape: Shape, value: Value, trace: Any, depth: int
+) -> Tensor:
     frame = _frame(depth)
     code = frame.f_code
     if not code.co_filename.startswith(LIBRARIES):
@@ -119,7 +121,9 @@ def _weakly(result: Any) -> Any:
     """Arithmetic on Python numbers alone, such as `lam / 2` under `jit`, must not widen float32 either."""
     node = result._node if type(result) is Tensor else None
     if node and node.inputs and type(node.value) is FLOAT64:
-        node.value = float(node.value) if all(type(n.value) in (int, float) for n in node.inputs) else node.value
+        node.value = (
+            float(node.value) if all(type(n.value) in (int, float) for n in node.inputs) else node.value
+        )
     return result
 
 
@@ -156,7 +160,11 @@ def _entry(self: Tensor, index: Any) -> Any:
 
 _ordinary_ufunc, _ordinary_function = Tensor.__array_ufunc__, Tensor.__array_function__
 _SHORTCUTS = {
-    **{f"__{side}{name}__": _method(op, name, side) for op, name in _OPERATORS.items() for side in ("", "r", "i")},
+    **{
+        f"__{side}{name}__": _method(op, name, side)
+        for op, name in _OPERATORS.items()
+        for side in ("", "r", "i")
+    },
     "__neg__": _negative,
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,

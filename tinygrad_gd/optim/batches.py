@@ -100,7 +100,7 @@ class Sampler:
         self._width = self.per_epoch * self.size if sampling == "replace" else rows  # rows in an epoch
         self._epochs = max(1, BLOCK // max(self._width, 1))  # in a block
         self._block: tuple[int, Any] = -1, None
-        self._next = self._block
+        self._next: tuple[int, Any] = -1, None
         self.draws_ahead = not self.full and rows >= 2 * BLOCK
 
     def seen(self, steps: Any) -> Any:

@@ -15,7 +15,8 @@ from ..capture.nests import flatten, unflatten
 from ..capture.reach import Snapshot
 from ..core.errors import warn
 from ..core.graph import Value
-from ..core.op import as_tensor
+from ..core.op import as_node, as_tensor
+from ..core.trace import expect
 from ..derivatives.recording import is_input, record
 from .descent import apply, take_step
 from .layout import Vector
@@ -42,11 +43,10 @@ def _step(run: Run) -> Callable[..., Any]:
         )
         cost = cost + objective.region.penalty(theta)
         new, memory = apply(rule, objective.region, theta.copy(), gradient.copy(), memory, number)
-        # These become guards. A step that fails one is taken again in NumPy, which says what is wrong.
-        if not np.isfinite(cost + np.sum(new + gradient if objective.region.bounded else new)):
-            raise FloatingPointError
-        if callable(getattr(rule, "lr", None)) and rule.rate(number) < 0:
-            raise FloatingPointError
+        # A step that fails one of these guards is taken again in NumPy, which says what is wrong.
+        expect(as_node(np.isfinite(cost + np.sum(new + gradient if objective.region.bounded else new))))
+        if callable(getattr(rule, "lr", None)):
+            expect(as_node(np.logical_not(rule.rate(number) < 0)))
         (old, structure), (leaves, same) = flatten(state), flatten((cost, theta, new, number + 1, memory))
         if structure != same:
             raise TypeError("the rule's state changes its structure")

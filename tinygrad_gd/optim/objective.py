@@ -40,6 +40,7 @@ class Objective:
     ) -> None:
         self.function, self.rows, self.region, self.by_hand = cost, rows, region, by_hand
         self.layout, self.compile = cost.layout, False if by_hand else compile
+        self._surveyed_rows = 1
         self.survey = Survey(0, 0, False, False, False, float(np.finfo(cost.layout.dtype).eps))
         self.compiled = self.surveyed = False
         self._pure: Any = None  # unknown until J has been watched
@@ -73,6 +74,7 @@ class Objective:
             return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
         notes: list[Survey] = []
         snapshot = None if self.compile is False else Snapshot(self.function)
+        self.function.may_compile, self._surveyed_rows = self.compile is not False, _length(batch)
         value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
         self._pure = snapshot and not (snapshot.changed() or snapshot.drew_random())
         self._first = (theta.copy(), batch), np.append(value, gradient)
@@ -86,7 +88,9 @@ class Objective:
         return Point(theta, float(value + self.region.penalty(theta)), np.asarray(gradient, float))
 
     def cost(self, theta: Vector, batch: Batch | None = None) -> float:
-        if not self.by_hand and (self.survey.rewritten or not self.surveyed):
+        compiles = self._pure and self.compile is not False and self.rows.plain
+        large = compiles and self._effort(self.rows.whole if batch is None else batch) > COMPILE_EFFORT
+        if not self.by_hand and (large or self.survey.rewritten or not self.surveyed):
             return self.point(theta, batch).cost
         with np.errstate(all="ignore"):
             value = self.function(self._cast(theta), self.rows.whole if batch is None else batch)
@@ -170,7 +174,7 @@ class Objective:
         """Rent or buy: NumPy replays the graph until that has cost as much as compiling would."""
         if self.compile is False or not self._pure or not self.rows.plain:
             return derivative(self.function, *args)
-        spent = self._spent[derivative] = self._spent.get(derivative, 0) + passes * self.survey.replay
+        spent = self._spent[derivative] = self._spent.get(derivative, 0) + passes * self._effort(args[-1])
         pays = spent > COMPILE_EFFORT * math.sqrt(passes) or bool(self.compile and passes == 1)
         if (derivative, pays) not in self._jitted:
             self._jitted[derivative, pays] = Jit(functools.partial(derivative, self.function))
@@ -186,11 +190,20 @@ class Objective:
         finally:
             self.compiled |= jitted.compiled
 
+    def _effort(self, batch: Batch) -> float:
+        return self.survey._replace(
+            entries=self.survey.entries * _length(batch) // self._surveyed_rows
+        ).replay
+
     def _compare_with_first(self, jitted: Any) -> None:
         """J may depend on something that we can't watch. Then its second trace differs from its first."""
         (args, first), self._first = self._first, None
         again = np.concatenate(jitted(*args), axis=None)
         self._pure = bool(np.all(np.abs(again - first) <= self.survey.eps**0.6 * np.max(np.abs(first))))
+
+
+def _length(batch: Batch) -> int:
+    return max([1, *[x.shape[0] for x in batch if getattr(x, "shape", None)]])
 
 
 def _tried(evaluate: Callable[[Vector], Any], theta: Vector) -> Any:

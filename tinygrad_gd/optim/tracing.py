@@ -22,6 +22,7 @@ from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace, current
 from ..derivatives import grad
 from ..derivatives.jacobians import Jacobian, Jvp
+from ..derivatives.kernels import derive
 from ..derivatives.pairing import warn_of_table
 from ..derivatives.tape import Tape
 from .batches import Batch
@@ -42,12 +43,14 @@ KINKS = {
     "sort",
     "index_sorted",
 }
+LARGE = 20_000_000  # entries, for which one gradient in NumPy takes longer than compiling
 SATURATING = "exp", "tanh", "erf", "ndtr", "soft"
 
 
 class FlatCost:
     """`J(theta, *data, *args)`, with θ wherever `argnums` puts it."""
 
+    may_compile = True
     warned = False  # of a column paired with a row
 
     def __init__(
@@ -134,13 +137,21 @@ def value_and_gradient(cost: FlatCost, flat: Value, batch: Batch, notes: list[Su
         made = call(cost, (flat, batch), {}, 0)
         typed = as_node(made.result)
         tape = Tape(made, [typed])
-        (gradient,), (value,) = tape.gradient(recording), tape.outputs
-        if recording:
-            tape.check([gradient])
+        (value,), survey = tape.outputs, None
         if notes is not None:
             cost.warned = cost.warned or warn_of_table(tape.order)
-            notes.append(_survey(tape.order, value is not typed, value.dtype))
-        return wrap(value) if recording else evaluate(value), gradient
+            notes.append(survey := _survey(tape.order, value is not typed, value.dtype))
+
+        def work(record: bool) -> list[Value]:
+            gradients = tape.gradient(record)
+            if record:
+                tape.check(gradients)
+            return [wrap(value) if record else evaluate(value), *gradients]
+
+        # This trace holds for this call whatever J does, so a large one is compiled without further ado.
+        if not recording and survey and cost.may_compile and survey.entries > LARGE:
+            return tuple(derive("gradient", made, [typed], work, at_once=True))
+        return tuple(work(recording))
 
 
 def _survey(order: Sequence[Node], rewritten: bool, dtype: Any) -> Survey:

@@ -40,7 +40,10 @@ FEW_PIECES = 32
 
 
 def simplify(
-    outputs: Sequence[Node], inputs: dict[Node, Node] | None = None, careful: bool = True, order: Sequence[Node] = ()
+    outputs: Sequence[Node],
+    inputs: dict[Node, Node] | None = None,
+    careful: bool = True,
+    order: Sequence[Node] = (),
 ) -> list[Node]:
     """Equal outputs. `inputs` maps nodes whose values may change to the INPUT nodes that take their place.
 
@@ -119,7 +122,9 @@ class Simplifier:
             op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f"
         ):  # σ(z) and σ(-z) share exp(-|z|)
             return self.make(op, inputs[0].inputs, settings, shape, dtype)
-        if op.flat and not is_pointwise(op) and all(n.op is CONSTANT for n in inputs):  # indices, worked out once
+        if (
+            op.flat and not is_pointwise(op) and all(n.op is CONSTANT for n in inputs)
+        ):  # indices, worked out once
             return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
         if is_pointwise(op):
             if shape and any(n.op is BROADCAST for n in inputs):  # compute on the small operands, then spread

@@ -47,7 +47,9 @@ def _result(x: Node, data: Node, *rest: Node, rows: int, by_row: bool) -> tuple[
     return (rows, *x.shape[1:]), np.promote_types(x.dtype, data.dtype)
 
 
-def _by_entries(x: Value, data: Value, indices: Value, indptr: Value, *keep: Value, rows: int, by_row: bool) -> Value:
+def _by_entries(
+    x: Value, data: Value, indices: Value, indptr: Value, *keep: Value, rows: int, by_row: bool
+) -> Value:
     """A gather and a scatter. For few entries, that is quicker than SciPy can build its matrix."""
     if keep or not 0 < len(data) <= FEW_ENTRIES:
         return None

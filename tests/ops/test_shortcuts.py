@@ -1,0 +1,34 @@
+"""A shortcut makes the node that the ordinary way would."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+
+from tinygrad_gd.capture.calls import placeholder
+from tinygrad_gd.core.dispatch import TABLE
+from tinygrad_gd.core.errors import line_of
+from tinygrad_gd.core.graph import evaluate
+from tinygrad_gd.core.tensor import wrap
+from tinygrad_gd.core.trace import Trace
+
+VALUES = [1.5, 2, np.float64(0.7), np.float32(3), *[np.linspace(0.5, 2, n) for n in (1, 4, 600)]]
+VALUES += [np.ones((4, 1)), np.ones(4, np.float32), np.arange(1, 5)]
+
+
+@pytest.mark.parametrize(
+    ("quick", "ufunc"),
+    [(operator.sub, np.subtract), (operator.truediv, np.divide), (operator.pow, np.power), (np.maximum,) * 2],
+)
+def test_pairs(quick, ufunc):
+    for a, b, sides in itertools.product(VALUES, VALUES, [(0,), (1,), (0, 1)]):
+        if {np.shape(a), np.shape(b)} == {(4,), (600,)}:
+            continue
+        with Trace() as root:
+            pair = [wrap(placeholder(x, root)) if k in sides else x for k, x in enumerate((a, b))]
+            ours, theirs = quick(*pair).node, TABLE[ufunc](*pair).node
+        for field in "op", "shape", "dtype", "trace":
+            assert getattr(ours, field) == getattr(theirs, field)
+        assert (ours.value is None) == (theirs.value is None) and line_of(ours.place) == line_of(theirs.place)
+        np.testing.assert_allclose(evaluate(ours), ufunc(a, b), rtol=1e-6)
