@@ -1,4 +1,4 @@
-"""Logistic regression on a Dask cluster. It needs the extra: pip install "tinygrad_gd[dask]".
+"""Logistic regression on a Dask cluster. It needs the extra: pip install ".[dask]" in a clone.
 
 The rows are made on the workers and stay there. For a real cluster, replace the `with` line by
 `with Client("tcp://your-scheduler:8786"):`, and the made-up arrays by your own, such as `da.from_zarr(...)`.
@@ -14,7 +14,7 @@ try:
     import dask.array as da
     from dask.distributed import Client, LocalCluster
 except ImportError:
-    print('This example needs Dask: pip install "tinygrad_gd[dask]"')
+    print('This example needs Dask. In a clone of tinygrad_gd, run: pip install ".[dask]"')
     sys.exit()
 
 
