@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_gd as gd
+from tinygrad_gd.compiler.machine import machine
 
 UNARY = [
     np.sin,
@@ -94,9 +95,16 @@ def test_native_code_equals_numpy(seed):
 @pytest.mark.parametrize("seed", range(100, 110))
 @pytest.mark.parametrize(("name", "value"), [("CPU", "x86-64"), ("CPU", "haswell"), ("LIBMVEC", "0")])
 def test_other_machines(monkeypatch, name, value, seed):
-    from tinygrad_gd.compiler.machine import machine
-
     if name == "CPU" and "+avx2" not in machine().features:
         pytest.skip("this CPU can't stand in for that one")
     monkeypatch.setenv(f"TINYGRAD_GD_{name}", value)
+    check(seed)
+
+
+@pytest.mark.usefixtures("numpy_only")
+@pytest.mark.parametrize("seed", range(110, 125))
+def test_the_widest_vectors(monkeypatch, seed):
+    """LLVM splits them where the CPU's are narrower, so this runs the code for AVX-512 anywhere."""
+    monkeypatch.setenv("TINYGRAD_GD_LIBMVEC", "0")
+    monkeypatch.setattr(machine(), "vector_bytes", 64)
     check(seed)
