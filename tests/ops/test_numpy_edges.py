@@ -247,3 +247,18 @@ def test_a_singular_matrix_raises_where_the_user_can_catch_it():
 )
 def test_small_uses_record_few_nodes(function, most):
     assert len(walk([function(gd.Tensor(W)).node])) - 1 <= most
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_a_filters_gradient_never_convolves_two_long_signals_in_full(mode, monkeypatch):
+    rng, convolve = np.random.default_rng(0), np.convolve
+    x, taps = rng.normal(size=700), rng.normal(size=6)
+    weights = rng.normal(size=len(convolve(x, taps, mode)))
+    expected = [convolve(x, unit, mode) @ weights for unit in np.eye(6)]
+
+    def watched(a, v, mode="full"):
+        assert mode == "valid" or min(len(a), len(v)) <= 6
+        return convolve(a, v, mode)
+
+    monkeypatch.setattr(np, "convolve", watched)
+    np.testing.assert_allclose(gd.grad(lambda t: convolve(x, t, mode) @ weights)(taps), expected)

@@ -120,6 +120,9 @@ def _convolve(a: Value, v: Value, start: int, stop: int) -> Value:
     """Entries `start` to `stop` of the full convolution."""
     if (start + 1, stop) == tuple(sorted((len(a), len(v)))):
         return np.convolve(a, v, "valid")
+    if 8 * (stop - start) < min(len(a), len(v)):  # a filter's gradient: few entries of two long signals
+        flipped, shifts = v[::-1].copy(), range(start + 1 - len(v), stop + 1 - len(v))
+        return np.array([a[max(k, 0) : k + len(v)] @ flipped[max(-k, 0) : len(a) - k] for k in shifts])
     return np.convolve(a, v)[start:stop]
 
 
