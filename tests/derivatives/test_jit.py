@@ -84,3 +84,12 @@ def test_a_rule_that_reads_a_variable_is_never_stale():
         gradient(1.0), fast(1.0)
     k = 3.0
     assert gradient(1.0) == fast(1.0) == pytest.approx(3 * np.cos(3))
+
+
+def test_integers_that_outgrow_a_float_in_a_long_loop_stay_exact():
+    def congruential(seed):
+        for _ in range(200):
+            seed = (seed * 1103515245 + 12345) % 2**31
+        return seed
+
+    assert gd.jit(congruential)(np.array([42]))[0] == congruential(42)

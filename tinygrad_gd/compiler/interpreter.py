@@ -23,6 +23,7 @@ from ..ops.products import MATMUL
 from ..ops.reductions import MAX, MIN, SUM
 from ..ops.selection import MAXIMUM, MINIMUM
 from ..rewrite.simplify import Simplifier, is_pointwise
+from .builder import INT
 from .machine import machine
 from .opcodes import DOUBLE, WORDS, Opcode, case_of, loop
 from .storage import NATIVE_DTYPES, VIEWS, summed
@@ -80,7 +81,8 @@ class Interpreter:
             self.start[slots[node]] = node.value
         self.inputs, self.flags = [slots[n] for n in inputs], [slots[n] for n in flags]
         self.outputs = [(slots[n], n.dtype) for n in outputs]
-        self.integers = [slots[n] for n in inputs if n.dtype == np.int64]
+        whole = [at for n, at in slots.items() if n.op is not CONSTANT and n.dtype == INT]
+        self.integers = np.concatenate(whole, axis=None) if whole else None
         self.instructions = np.array(writer.code, np.int32)
         self.first = self.instructions.ctypes.data
         self.end = self.first + self.instructions.nbytes
@@ -105,8 +107,6 @@ class Interpreter:
         values, gradients, *addresses = memory
         for slots, argument in zip(self.inputs, arguments):
             values[slots] = argument
-        if self.integers and any(_is_huge(values[slots]) for slots in self.integers):
-            return 1, []
         done = self.first
         for pause, node, target, sources in self.pauses:
             self.forward(*addresses, done, pause)
@@ -125,6 +125,8 @@ class Interpreter:
                 return 1, []
             values[target] = result
         self.forward(*addresses, done, self.end)
+        if self.integers is not None and _is_huge(values[self.integers]):  # given, or grown on the way
+            return 1, []
         status = sum([1 << bit for bit, slot in enumerate(self.flags) if not values[slot]])
         results = [values[slots].astype(dtype) for slots, dtype in self.outputs]
         self.idle.append(memory)
