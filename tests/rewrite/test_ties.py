@@ -47,6 +47,10 @@ def distances(t):
         (lambda t: np.where(~(t > 0), 0, t), 0.5),
         (lambda t: np.where((t > 0) & (t < 6), t, 0), 0.5),
         (lambda t: t * (t > 0), 0.5),
+        (lambda t: np.piecewise(t, [t < 0, t >= 0], [0, np.sin]), 0.5),
+        (lambda t: np.piecewise(t, [t < 0, t >= 0], [np.cos, np.sin]), 1),
+        (lambda t: np.piecewise(t, [t > 0], [np.sqrt]), 0),
+        (lambda t: np.piecewise(t, [t > 0], [np.log]), 0),
         (lambda t: np.clip(t, 0, 1), 0.5),
         (lambda t: relu(relu(t)), 0.25),
         (lambda t: np.abs(np.abs(t)), 0),
@@ -139,6 +143,15 @@ SMOOTH = {
     "abs of relu": identity(lambda t: np.abs(relu(t)) - np.abs(np.minimum(t, 0))),
     "abs of abs": identity(lambda t: 2 * relu(t) - np.abs(np.abs(t))),
     "relu of abs": identity(lambda t: 2 * relu(t) - relu(np.abs(t))),
+    "copysign": identity(lambda t: np.copysign(t, t)),
+    "copysign of abs": (lambda t: curved(np.copysign(np.sinh(np.abs(t)), t)), lambda t: curved(np.sinh(t))),
+    "a knot": (
+        lambda t: np.sum(np.interp(t, [-1, 0, 1], [1, 0, 1]) ** 2),
+        lambda t: np.sum(t**2),
+    ),
+    "piecewise": identity(
+        lambda t: np.piecewise(t, [t > 0], [lambda u: u]) + np.piecewise(t, [t < 0, t >= 0], [lambda u: u, 0])
+    ),
     "sign times abs": identity(lambda t: np.sign(t) * np.abs(t)),
     "where of abs": identity(lambda t: np.where(np.abs(t) > 0, t, 0)),
     "where of a square": identity(lambda t: np.where(t**2 > 0, t, 0)),
@@ -187,3 +200,48 @@ def test_a_tie_in_an_outer_variable_does_not_change_the_inner_gradient():
         return gd.grad(lambda y: np.where(x > 0, y, 3 * y))(0.0)
 
     assert gd.value_and_grad(lambda x: inner(x) + x)(0.0) == (3, 1)
+
+
+def test_copysign_keeps_its_values_and_its_true_kink(tier):
+    function = tier(gd.value_and_grad(lambda t: W @ np.copysign(t, np.array([-0.0, 0.0, -1.0]))))
+    value, gradient = function(np.array([2.0, -1.0, 0.0]))
+    assert value == 0
+    np.testing.assert_array_equal(gradient, [-1, -2, 0])
+
+
+def test_pythons_max_and_min_share_a_tie(tier):
+    assert tier(gd.grad(lambda t: max(t, 0) + min(t, 0)))(0.0) == 1
+
+
+def test_the_square_of_a_3_norm_has_no_hessian_at_the_origin():
+    np.testing.assert_array_equal(gd.grad(lambda t: np.linalg.norm(t, 3) ** 2)(ZERO), ZERO)
+    with pytest.warns(gd.NonFiniteWarning):
+        assert np.isnan(gd.hessian(lambda t: np.linalg.norm(t, 3) ** 2)(ZERO)).any()
+
+
+@pytest.mark.parametrize(
+    "patched",
+    [
+        lambda t: np.where(t == 0, 1, t / np.expm1(t)),
+        lambda t: np.where(t != 0, (W**t - 1) / t, np.log(W)),
+    ],
+)
+def test_a_patch_with_the_wrong_slope_warns(patched, tier):
+    gradient = tier(gd.grad(lambda t: np.sum(patched(t))))
+    gradient(W)
+    with pytest.warns(UserWarning, match="lacks the slope"):
+        gradient(ZERO)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("patched", "slope"),
+    [
+        (lambda t: np.where(t == 0, 1 - t / 2, t / np.expm1(t)), -0.5),
+        (lambda t: np.where(t == 0, 1, np.sin(t) / t), 0),
+        (lambda t: np.where(t == 0, 0, 1 / t), 0),
+        (lambda t: np.where(t == 0, 0, t / np.abs(t)), 0),
+    ],
+)
+def test_a_right_patch_or_a_guard_is_quiet(patched, slope, tier):
+    np.testing.assert_array_equal(tier(gd.grad(lambda t: np.sum(patched(t))))(ZERO), [slope] * 3)

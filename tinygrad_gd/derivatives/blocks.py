@@ -22,7 +22,7 @@ from ..core.graph import Node, Settings, Value, walk
 from ..core.op import INPUT, MASKED, SMALL, Op, as_array, as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
-from ..ops.opaque import OPAQUE, _fill
+from ..ops.opaque import OPAQUE, with_arrays
 from ..rewrite.row_axes import SELECTED, may_cut, name_of
 from ..rewrite.row_labels import CoupledRowsError, Labels, coupled
 from ..rewrite.rows import Run, solve
@@ -99,7 +99,7 @@ class Unread:
             return None
         name, place = name_of(op, settings), self.root.place or here()
         if op is OPAQUE and (ours := getattr(self, f"_{name}", None)):
-            args, kwargs = _fill(settings["form"], map(wrap, inputs))
+            args, kwargs = with_arrays(settings["form"], map(wrap, inputs))
             if settings["function"] is getattr(np, name):
                 return ours(*args, **dict(kwargs))
         if may_cut(op, settings):

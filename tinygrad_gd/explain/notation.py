@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..core.dispatch import name_of
 from ..core.op import Op
 from ..ops.indexing import ARRAY, Key
-from ..ops.opaque import OPAQUE, _fill
+from ..ops.opaque import OPAQUE, with_arrays
 from ..ops.reductions import Reduction
 from .algebra import factors, plain_sum, product, scale, summands
 from .arrays import WHOLE, count
@@ -348,7 +348,7 @@ class Notation:
         return Text(text.removeprefix(self.np))
 
     def _opaque(self, args: Sequence[Term], function: Any, form: Any, part: int | None) -> Text:
-        given, keywords = _fill(form, (_Verbatim(self.of(arg)) for arg in args))
+        given, keywords = with_arrays(form, (_Verbatim(self.of(arg)) for arg in args))
         texts = [*map(_argument, given), *(f"{key}={_argument(value)}" for key, value in keywords)]
         name = name_of(function)
         if name.startswith(("np.", "scipy.")):

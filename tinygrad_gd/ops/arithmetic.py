@@ -43,7 +43,7 @@ DIVIDE = elementwise(
 NEGATIVE = elementwise(np.negative, lambda out, x: -1, formula="-{0}", native=lambda code, x: code.negate(x))
 POSITIVE = elementwise(np.positive, lambda out, x: 1, formula="+{0}", expand=lambda x: x)
 SQUARE = elementwise(np.square, lambda out, x: 2 * x, formula="{0} ** 2", expand=lambda x: x * x)
-RECIPROCAL = elementwise(
+elementwise(
     np.reciprocal,
     lambda out, x: -(out**2),
     formula="1 / {0}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -143,5 +144,22 @@ def _copies(op: Op, state: Cell | View | None, node: Node) -> bool:
     if isinstance(state.parent, Cell) and (state.op is op or len(state.shape) == 1):
         return False
     if node.trace is not None and node.trace.root.place is not None:
-        return True  # a derivative rule writes to nothing, and listing positions takes as long as the data
-    return not np.may_share_memory(state.positions.reshape(node.shape), state.positions)
+        return True  # a derivative rule writes to nothing
+    # Two axes can be merged in place only if a step along one spans the other.
+    axes = [(n, stride) for n, stride in zip(state.shape, _outline(state).strides) if n != 1]
+    seams = [k for k in range(1, len(axes)) if axes[k - 1][1] != math.prod(axes[k])]
+    kept = {math.prod(node.shape[:k]) for k in range(len(node.shape))}
+    return any(math.prod(n for n, _ in axes[:k]) not in kept for k in seams)
+
+
+def _outline(state: Cell | View) -> Any:
+    """An array with the strides of `state`. Its entries take no bytes, however many they are."""
+    chain = []
+    while isinstance(state, View):
+        chain.append(state)
+        state = state.parent
+    strides = [math.prod(state.shape[k + 1 :]) for k in range(len(state.shape))]
+    outline = np.lib.stride_tricks.as_strided(np.empty(1, "V0"), state.shape, strides)
+    for step in reversed(chain):
+        outline = step.op.compute(outline, **step.settings)
+    return outline

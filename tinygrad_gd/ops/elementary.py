@@ -29,10 +29,10 @@ def _softplus(z: Value) -> Value:
 
 
 def _logaddexp(a: Value, b: Value) -> Value:
-    return np.maximum(a, b) + np.log1p(np.exp(-np.abs(_gap(a, b))))
+    return np.maximum(a, b) + np.log1p(np.exp(-np.abs(gap_between(a, b))))
 
 
-def _gap(a: Value, b: Value) -> Value:
+def gap_between(a: Value, b: Value) -> Value:
     """a - b, but 0 for two equal infinities."""
     return np.where((a == b) & np.isinf(a), 0, a - b)
 
@@ -53,35 +53,35 @@ def _tanh(x: Value) -> Value:
 
 
 EXP = _libm(np.exp, lambda out, x: out, latex="e^{{{0}}}")
-EXP2 = _libm(np.exp2, lambda out, x: out * math.log(2))
-EXPM1 = _libm(np.expm1, lambda out, x: np.exp(x))
+_libm(np.exp2, lambda out, x: out * math.log(2))
+_libm(np.expm1, lambda out, x: np.exp(x))
 LOG = _libm(np.log, lambda out, x: 1 / x)
 LOG2 = _libm(np.log2, lambda out, x: 1 / math.log(2) / x)
-LOG10 = _libm(np.log10, lambda out, x: 1 / math.log(10) / x)
-LOG1P = _libm(np.log1p, lambda out, x: 1 / (1 + x))
-CBRT = _libm(np.cbrt, lambda out, x: 1 / (3 * out**2))
-SIN = _libm(np.sin, lambda out, x: np.cos(x))
+_libm(np.log10, lambda out, x: 1 / math.log(10) / x)
+_libm(np.log1p, lambda out, x: 1 / (1 + x))
+_libm(np.cbrt, lambda out, x: 1 / (3 * out**2))
+_libm(np.sin, lambda out, x: np.cos(x))
 COS = _libm(np.cos, lambda out, x: -np.sin(x))
-TAN = _libm(np.tan, lambda out, x: 1 + out**2)
-ARCSIN = _libm(np.arcsin, lambda out, x: 1 / np.sqrt((1 - x) * (1 + x)))
-ARCCOS = _libm(np.arccos, lambda out, x: -1 / np.sqrt((1 - x) * (1 + x)))
-ARCTAN = _libm(np.arctan, lambda out, x: 1 / (1 + x**2))
-SINH = _libm(np.sinh, lambda out, x: np.cosh(x))
-COSH = _libm(np.cosh, lambda out, x: np.sinh(x))
-TANH = _libm(np.tanh, lambda out, x: 1 - out**2 if x.dtype.kind == "c" else SECH_SQUARED(x), expand=_tanh)
-ARCSINH = _libm(np.arcsinh, lambda out, x: 1 / (np.cosh(out) if x.dtype.kind == "c" else np.hypot(1, x)))
-ARCCOSH = _libm(np.arccosh, lambda out, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-ARCTANH = _libm(np.arctanh, lambda out, x: 1 / ((1 - x) * (1 + x)))
-ARCTAN2 = _libm(
+_libm(np.tan, lambda out, x: 1 + out**2)
+_libm(np.arcsin, lambda out, x: 1 / np.sqrt((1 - x) * (1 + x)))
+_libm(np.arccos, lambda out, x: -1 / np.sqrt((1 - x) * (1 + x)))
+_libm(np.arctan, lambda out, x: 1 / (1 + x**2))
+_libm(np.sinh, lambda out, x: np.cosh(x))
+_libm(np.cosh, lambda out, x: np.sinh(x))
+_libm(np.tanh, lambda out, x: 1 - out**2 if x.dtype.kind == "c" else SECH_SQUARED(x), expand=_tanh)
+_libm(np.arcsinh, lambda out, x: 1 / (np.cosh(out) if x.dtype.kind == "c" else np.hypot(1, x)))
+_libm(np.arccosh, lambda out, x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+_libm(np.arctanh, lambda out, x: 1 / ((1 - x) * (1 + x)))
+_libm(
     np.arctan2,
     lambda out, y, x: x / np.hypot(x, y) / np.hypot(x, y),
     lambda out, y, x: -y / np.hypot(x, y) / np.hypot(x, y),
 )
-HYPOT = _libm(np.hypot, lambda out, a, b: direction(a, out), lambda out, a, b: direction(b, out))
-LOGADDEXP = elementwise(
+_libm(np.hypot, lambda out, a, b: direction(a, out), lambda out, a, b: direction(b, out))
+elementwise(
     np.logaddexp,
-    lambda out, a, b: SIGMOID(_gap(a, b)),
-    lambda out, a, b: SIGMOID(-_gap(a, b)),
+    lambda out, a, b: SIGMOID(gap_between(a, b)),
+    lambda out, a, b: SIGMOID(-gap_between(a, b)),
     expand=_logaddexp,
 )
 

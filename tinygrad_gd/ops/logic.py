@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.graph import Node
 from ..core.op import Elementwise, elementwise
+
+ORDER = ("less", "less_equal", "greater", "greater_equal")
+CONNECTIVES = ("bitwise_and", "bitwise_or", "invert", "logical_and", "logical_or", "logical_not")
+MOST_PARTS = 48  # of one condition, which keeps the work linear in the graph
 
 
 def _comparison(ufunc: np.ufunc, symbol: str) -> Elementwise:
@@ -29,8 +34,8 @@ LESS, LESS_EQUAL = _comparison(np.less, "<"), _comparison(np.less_equal, "<=")
 GREATER, GREATER_EQUAL = _comparison(np.greater, ">"), _comparison(np.greater_equal, ">=")
 EQUAL, NOT_EQUAL = _comparison(np.equal, "=="), _comparison(np.not_equal, "!=")
 AND, OR = _bitwise(np.bitwise_and, "&", "and"), _bitwise(np.bitwise_or, "|", "or")
-XOR = _bitwise(np.bitwise_xor, "^", "xor")
-INVERT = elementwise(
+_bitwise(np.bitwise_xor, "^", "xor")
+elementwise(
     np.invert, None, formula="~{0}", expand=lambda x: x ^ (True if x.dtype == bool else ~x.dtype.type(0))
 )
 FLOOR, CEIL, TRUNC, RINT = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
@@ -45,3 +50,12 @@ elementwise(np.isfinite, None, expand=lambda x: np.abs(x) < np.inf)
 elementwise(np.signbit, None)
 elementwise(np.floor_divide, None, None, formula="{0} // {1}")
 elementwise(np.remainder, lambda out, a, b: 1, lambda out, a, b: -np.floor_divide(a, b), formula="{0} % {1}")
+
+
+def order_comparisons(test: Node) -> list[Node]:
+    """The comparisons by order that a condition is made of."""
+    parts = [test]
+    for node in parts:  # the list grows as we go
+        if node.op.name in CONNECTIVES and len(parts) < MOST_PARTS:
+            parts.extend(node.inputs)
+    return [node for node in parts if node.op.name in ORDER]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from ..core.dispatch import Function, implements
 from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Shape, Value
 from ..core.op import as_tensor, holds_tensor
+from ..core.tensor import Tensor, wrap
+from .logic import order_comparisons
 
 
 def _array(x: Value) -> Value:
@@ -56,7 +60,26 @@ def piecewise(x: Value, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> 
         (chosen,) = np.nonzero(condition.reshape(-1))  # as in NumPy, a function sees its own entries alone
         if len(chosen):
             y[chosen] = piece(flat[chosen], *args, **kw) if callable(piece) else piece
+    tests = condlist if isinstance(condlist, list | tuple) else [condlist]
+    if all(isinstance(test, Tensor) and test.dtype == bool and test.shape == x.shape for test in tests):
+        return _with_ties(x, y.reshape(x.shape), tests, funclist, *args, **kw)
     return y.reshape(x.shape)
+
+
+def _with_ties(x: Value, y: Value, tests: Any, pieces: Any, /, *args: Any, **kw: Any) -> Value:
+    """The same y. On the edge of a piece that was not taken, it is a `where` with that piece, so they tie."""
+    ties = [wrap(n.inputs[0]) == wrap(n.inputs[1]) for test in tests for n in order_comparisons(test.node)]
+    if not ties or not np.any(tied := functools.reduce(operator.or_, ties)):
+        return y
+    tests = [*tests, ~functools.reduce(operator.or_, tests)]
+    for k, (test, piece) in enumerate(zip(tests, [*pieces, 0])):
+        taken = functools.reduce(operator.and_, [~later for later in tests[k + 1 : -1]], test)
+        (edge,) = np.nonzero(np.reshape(tied & ~taken, -1))
+        if len(edge):
+            beside = y.flatten()
+            beside[edge] = piece(x.reshape(-1)[edge], *args, **kw) if callable(piece) else piece
+            y = np.where(taken, beside.reshape(y.shape), y)
+    return y
 
 
 @implements(np.vectorize.__call__)

@@ -28,14 +28,15 @@ def _take_arrays(item: Any, nodes: list[Node]) -> Any:
     return item
 
 
-def _fill(item: Any, values: Iterator[Value]) -> Any:
+def with_arrays(item: Any, values: Iterator[Value]) -> Any:
+    """The item that `_take_arrays` copied, with `values` in its holes."""
     if type(item) is tuple:
-        return item[0](_fill(part, values) for part in item[1:])
+        return item[0](with_arrays(part, values) for part in item[1:])
     return next(values) if item is _HOLE else item
 
 
 def _call(*values: Value, function: Any, form: Any, part: int | None) -> Any:
-    args, kwargs = _fill(form, iter(values))
+    args, kwargs = with_arrays(form, iter(values))
     result = function(*args, **dict(kwargs))
     return np.asarray(result if part is None else result[part])[()]
 
@@ -56,7 +57,7 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
         if waiting is not None:
             return waiting
     frozen = [np.broadcast_to(evaluate(n), n.shape) if n.shape else evaluate(n) for n in nodes]  # read-only
-    plain_args, plain_kwargs = _fill(form, iter(frozen))
+    plain_args, plain_kwargs = with_arrays(form, iter(frozen))
     try:
         result = function(*plain_args, **dict(plain_kwargs))
     except Exception:

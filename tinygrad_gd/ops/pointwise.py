@@ -10,7 +10,8 @@ import numpy as np
 from ..core.dispatch import implements
 from ..core.graph import Value
 from ..core.op import Elementwise, as_tensor, elementwise
-from .elementary import SIGMOID, _gap
+from ..core.tensor import Tensor
+from .elementary import SIGMOID, gap_between
 from .selection import SIDE, SIGN
 from .totals import as_float
 
@@ -21,12 +22,14 @@ implements(np.degrees)(lambda x: np.rad2deg(x))
 
 elementwise(
     np.logaddexp2,
-    lambda out, a, b: SIGMOID(math.log(2) * _gap(a, b)),
-    lambda out, a, b: SIGMOID(math.log(2) * _gap(b, a)),
-    expand=lambda a, b: np.maximum(a, b) + np.log1p(np.exp2(-np.abs(_gap(a, b)))) / math.log(2),
+    lambda out, a, b: SIGMOID(math.log(2) * gap_between(a, b)),
+    lambda out, a, b: SIGMOID(math.log(2) * gap_between(b, a)),
+    expand=lambda a, b: np.maximum(a, b) + np.log1p(np.exp2(-np.abs(gap_between(a, b)))) / math.log(2),
 )
 elementwise(np.fmod, lambda out, a, b: 1, lambda out, a, b: np.rint((out - a) / b))
-elementwise(np.copysign, lambda out, a, b: SIDE(a, 0) * np.copysign(1, b), None)
+COPYSIGN = elementwise(np.copysign, lambda out, a, b: SIDE(a, 0) * np.copysign(1, b), None)
+# The size and the sign each have a kink at 0. Spelled out, they are seen to meet, and are settled together.
+implements(np.copysign)(lambda a, b: COPYSIGN(np.abs(a) if isinstance(a, Tensor) else a, b))
 elementwise(np.heaviside, None, lambda out, x, h: 1, selects=(None, lambda out, x, h: np.equal(x, 0)))
 elementwise(np.nextafter, lambda out, a, b: 1, None)
 elementwise(np.ldexp, lambda out, x, n: np.ldexp(np.ones((), out.dtype), n), None)

@@ -109,9 +109,13 @@ def interp(
     after = np.searchsorted(xp, x, "right")
     knot = np.maximum(after - 1, 0)
     offset, below, above = x - xp[knot], x < xp[0], x > xp[-1]
-    shared = (slopes[knot] + slopes[after]) / 2  # a knot is a kink
-    slope = np.where(offset.astype(bool), slopes[after], ONLY(shared, np.isfinite(shared)))
-    y = fp[knot] + ONLY(slope * offset, ~(below | above))
+    # On a knot the two slopes are their mean, plus or minus a bend. With abs, that kink is like any other.
+    shared, bend = (slopes[after] + slopes[knot]) / 2, (slopes[after] - slopes[knot]) / 2
+    between, finite = offset.astype(bool), np.isfinite(shared)
+    slope = np.where(between, slopes[after], ONLY(shared, finite))
+    y = fp[knot] + ONLY(
+        slope * offset + ONLY(ONLY(bend, finite) * np.abs(offset), ~between), ~(below | above)
+    )
     y = y if left is None else np.where(below, left, y)
     return y if right is None else np.where(above, right, y)
 

@@ -199,8 +199,10 @@ def vector_norm(x: Value, *, axis: Any = None, keepdims: bool = False, ord: Valu
         return (np.max if ord > 0 else np.min)(size, axis, keepdims=keepdims)
     if ord in (0, 1):
         return (size if ord else size != 0).sum(axis, size.dtype, keepdims=keepdims)
-    total = (size**ord).sum(axis, keepdims=keepdims)
-    return ONLY(total ** (1 / ord), total != 0)  # the kink at the origin
+    total = (size**ord).sum(axis, keepdims=True)
+    # The origin has the kink of the Euclidean norm: a slope of 0, and no second derivative.
+    result = np.where(total != 0, total ** (1 / ord), NORM.reduce(x, axis, keepdims=True))
+    return result if keepdims else np.squeeze(result, axis)
 
 
 @implements(np.linalg.matrix_norm)

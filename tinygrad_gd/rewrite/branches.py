@@ -14,9 +14,7 @@ from ..ops.reductions import Reduction
 
 REACH = 48  # how many nodes back from a branch we look, which keeps the work linear in the graph
 
-ORDER = ("less", "less_equal", "greater", "greater_equal")
 STEPS = ("sign", "heaviside")
-CONNECTIVES = ("bitwise_and", "bitwise_or", "invert", "logical_and", "logical_or", "logical_not")
 SHIFTS = ("add", "subtract", "negative", "positive", "variable", "astype")
 WITHOUT_POLES = {
     *SHIFTS,
@@ -53,15 +51,6 @@ UNDECIDED = Elementwise(
 
 def is_pointwise(node: Node) -> bool:
     return isinstance(node.op, Elementwise) and not isinstance(node.op, Reduction)
-
-
-def order_comparisons(test: Node) -> list[Node]:
-    """The comparisons by order that a condition is made of."""
-    parts = [test]
-    for node in parts:  # the list grows as we go
-        if node.op.name in CONNECTIVES and len(parts) < REACH:
-            parts.extend(node.inputs)
-    return [node for node in parts if node.op.name in ORDER]
 
 
 def switch_of(step: Node, varies: Callable[[Node], bool]) -> Node | None:

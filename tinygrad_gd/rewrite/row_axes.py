@@ -17,7 +17,7 @@ from ..core.op import INPUT, Elementwise, Op
 from ..ops.indexing import ARRAY, INDEX, SCATTER, Key, layout
 from ..ops.joining import CONCATENATE, STACK
 from ..ops.mutation import PUT
-from ..ops.opaque import OPAQUE, _fill
+from ..ops.opaque import OPAQUE, with_arrays
 from ..ops.ordering import SHARE_TIES, SORT
 from ..ops.products import MATMUL
 from ..ops.reductions import Reduction
@@ -175,7 +175,7 @@ def _of_scatter(node: Node) -> Iterator[Cut]:
 
 
 def _of_call(node: Node) -> Iterator[Cut]:
-    args, kwargs = _fill(node.settings["form"], iter(node.inputs))
+    args, kwargs = with_arrays(node.settings["form"], iter(node.inputs))
     name, given = name_of(node.op, node.settings), (*args, *dict(kwargs).values())
     if any(np.ndim(arg) for arg in given if not isinstance(arg, Node)):
         return  # a list would have to be sliced too

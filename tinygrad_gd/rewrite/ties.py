@@ -21,22 +21,23 @@ from ..core.op import OPS, Elementwise, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import ASTYPE, MULTIPLY, STOP_GRADIENT
+from ..ops.logic import ORDER, order_comparisons
+from ..ops.pointwise import COPYSIGN
 from ..ops.reductions import MAX, MIN, TIED, kept
 from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
 from .branches import (
     BRANCH,
-    ORDER,
     STEPS,
     UNDECIDED,
     has_no_pole,
     is_pointwise,
     moves_with,
-    order_comparisons,
     switch_of,
     switched,
 )
+from .patches import warn_of_patches
 
-KINKS = {ABSOLUTE, MAXIMUM, MINIMUM, MAX, MIN, BRANCH}
+KINKS = {ABSOLUTE, COPYSIGN, MAXIMUM, MINIMUM, MAX, MIN, BRANCH}
 CHOICES = {SIDE, TIED, UNDECIDED}  # only derivative rules and `_shared` record these
 _TELLTALES = {*KINKS, *CHOICES, WHERE, *map(OPS.__getitem__, ORDER + STEPS)}
 
@@ -54,6 +55,7 @@ def routes(outputs: Sequence[Node], variables: Sequence[Node], order: list[Node]
     if _TELLTALES.isdisjoint(map(operator.attrgetter("op"), order)):
         return [route]
     graph = _Graph(outputs, variables, order, since, route)
+    warn_of_patches(route.order, graph.nudged)
     higher = any(n.op in CHOICES and graph.varies(n) for n in order)
     graph = graph.rewritten(_shared)
     if higher:
@@ -221,6 +223,10 @@ def _settled(graph: _Graph, node: Node, inputs: list[Value], way: int) -> Value:
         return None
     if op is ABSOLUTE:
         return inputs[0] * side(node.inputs[0])
+    if op is COPYSIGN:
+        a, b = node.inputs
+        sign = np.where((wrap(a) == 0) & (side(b) != 0), side(b), COPYSIGN(1, wrap(b)))
+        return inputs[0] * side(a) * sign
     if op is MAXIMUM or op is MINIMUM:
         return BRANCH(side(*node.inputs), *(inputs if op is MAXIMUM else inputs[::-1]))
     (x,), axis = node.inputs, node.settings["axis"]

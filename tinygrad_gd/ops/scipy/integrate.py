@@ -9,7 +9,7 @@ from scipy import integrate
 
 from ...core.errors import InputError
 from ...core.graph import Value
-from .calls import inexact, stands_for
+from .calls import inexact, on_tensors, stands_for
 from .solvers import integrals, odes  # noqa: F401
 
 
@@ -42,6 +42,13 @@ def cumulative_trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, i
             raise InputError("`initial` must be None or 0. Add any other value afterwards.")
         sums = np.concatenate([np.zeros((*sums.shape[:-1], 1), sums.dtype), sums], axis=-1)
     return np.moveaxis(sums, -1, axis)
+
+
+@stands_for(integrate.fixed_quad)
+def fixed_quad(func: Any, a: Any, b: Any, args: Any = (), n: int = 5) -> tuple[Value, None]:
+    points, weights = np.polynomial.legendre.leggauss(n)
+    half = (b - a) / 2
+    return half * np.sum(weights * on_tensors(func)(a + half * (points + 1), *args), axis=-1), None
 
 
 @stands_for(integrate.simpson)

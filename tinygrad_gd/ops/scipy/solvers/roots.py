@@ -37,6 +37,8 @@ class Root(Problem):
         options = dict(
             self.options, **{key: x if np.ndim(x) else float(x) for key, x in zip(self.starts, arrays)}
         )
+        if "bracket" in self.starts:
+            options["bracket"] = list(options["bracket"])  # SciPy 1.14 can't take an array
         if "options" in options:
             options["options"] = dict(options["options"])
         if isinstance(function, Callback):

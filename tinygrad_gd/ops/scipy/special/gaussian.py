@@ -43,10 +43,10 @@ def _mills_slope(out: Value, x: Value) -> Value:
     return -out * np.where(np.real(x) < FAR_NORMAL, x * rest / (1 + rest), x + out)
 
 
-ERF = elementwise(
+elementwise(
     special.erf, lambda out, x: 2 / ROOT_PI * np.exp(-(x**2)), native=lambda code, x: code.call("erf", x)
 )
-ERFC = elementwise(
+elementwise(
     special.erfc, lambda out, x: -2 / ROOT_PI * np.exp(-(x**2)), native=lambda code, x: code.call("erfc", x)
 )
 elementwise(special.erfi, lambda out, x: 2 / ROOT_PI * np.exp(x**2))
