@@ -253,7 +253,7 @@ def _home(function: Any) -> str:
 
 def _registered(function: Any, args: Sequence[Any]) -> tuple[Any, Sequence[Any]] | None:
     """The key of `function` in the dispatch table, and the arguments to go with it."""
-    if type(function) is MethodType:
+    if type(function) is MethodType and not (isinstance(function.__self__, type) and lookup(function)):
         function, args = function.__func__, (function.__self__, *args)
     if type(function).__hash__ is not None and function is not np.ufunc and lookup(function):
         return function, args
@@ -267,7 +267,7 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
         tensor = writable(receiver) if name in ("fill", "put", "__setitem__") else as_tensor(receiver)
         return getattr(tensor, name)(*args, **kwargs)
     if (name == "at" and type(receiver) is np.ufunc) or (home == "numpy" and _writes_to_first(function)):
-        first = args[0] if args else kwargs.pop(next(iter(inspect.signature(function).parameters)))
+        first = args[0] if args else kwargs.pop(next(key for key in ("dst", "arr", "a") if key in kwargs))
         args = (writable(first), *args[1:])
     if type(function) is np.ufunc or type(receiver) is np.ufunc:
         count = function.nin if type(function) is np.ufunc else len(args)

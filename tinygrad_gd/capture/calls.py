@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import CostError, InputError, Line, Place
+from ..core.errors import CostError, InputError, KindError, Line, Place
 from ..core.graph import Node, Value
 from ..core.op import INPUT, NO_SETTINGS, VARIABLE, as_node
 from ..core.tensor import Tensor, wrap
@@ -42,13 +42,20 @@ class Call(NamedTuple):
 
 
 def positions(argnums: Argnums, count: int) -> list[int]:
-    chosen = [argnums] if isinstance(argnums, int) else list(argnums)
+    chosen = list(argnums) if isinstance(argnums, Iterable) else [argnums]
+    if not all(isinstance(k, int | np.integer) for k in chosen):
+        raise KindError(f"argnums={argnums!r} is not a position. Give a whole number, or a tuple of them.")
     if not all(-count <= k < count for k in chosen) or len({k % count for k in chosen}) != len(chosen):
         raise InputError(
             f"argnums={argnums} doesn't fit the {count} positional arguments given. "
             "Pass the parameters by position, and name each position once."
         )
     return [k % count for k in chosen]
+
+
+def joint_structure(argnums: Argnums, parts: Sequence[tuple[Any, Structure]]) -> Structure:
+    """The structure of a gradient, from what `parameters` gave for each chosen argument."""
+    return (tuple, None, tuple(s for _, s in parts)) if isinstance(argnums, Iterable) else parts[0][1]
 
 
 def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Any, argnums: Argnums) -> Call:
@@ -69,7 +76,7 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Any, argnums
             return fresh
 
         result = run(function, make_args, kwargs, trace)
-    structure = parts[0][1] if isinstance(argnums, int) else (tuple, None, tuple(s for _, s in parts))
+    structure = joint_structure(argnums, parts)
     return Call([node for nodes in groups for node in nodes], structure, result, trace)
 
 

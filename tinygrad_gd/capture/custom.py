@@ -67,7 +67,13 @@ class _Custom(Op):
                     f"{self.name} has no rule for its argument {i + 1}. Give it one, or hold that argument "
                     "constant with gd.stop_gradient."
                 )
-            result = (redirect(rule) if holds_tensor(values) else rule)(*map(_read_only, values), **settings)
+            try:
+                result = (redirect(rule) if holds_tensor(values) else rule)(
+                    *map(_read_only, values), **settings
+                )
+            except TypeError:
+                self._check_signature(rule, values, settings)
+                raise
             if result is None:
                 raise KindError(f"The rule of {self.name} returned None. Add a `return`.")
             result = as_tensor(result) if holds_tensor(result) else as_array(result)[()]
@@ -75,6 +81,14 @@ class _Custom(Op):
             return result
 
         return checked
+
+    def _check_signature(self, rule: Function, values: Sequence[Value], settings: Any) -> None:
+        form = "derivative(out, *args)" if isinstance(self, Elementwise) else "vjp(upstream, out, *args)"
+        try:
+            if inspect.isfunction(rule):
+                inspect.signature(rule).bind(*values, **settings)
+        except TypeError as mismatch:
+            raise KindError(f"The rule of {self.name} is called as {form}: {mismatch}.") from None
 
     def _check_shape(self, i: int, got: Shape, given: list[Shape]) -> None:
         if got != given[2 + i]:
@@ -115,6 +129,8 @@ class CustomFunction:
     """What `custom_op` returns. On arrays it is the user's function; on tensors it records one node."""
 
     def __init__(self, function: Function, kind: type[_Custom], rules: Sequence[Function | None]) -> None:
+        if not callable(function):
+            raise KindError(f"custom_op needs a function to decorate, not {type(function).__name__}.")
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.signature = inspect.signature(function) if inspect.isfunction(function) else None

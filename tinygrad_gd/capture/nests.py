@@ -30,6 +30,7 @@ def flatten(
         if isinstance(item, list | tuple) and not (is_leaf and is_leaf(item)):
             return type(item), None, tuple(map(visit, item))
         if (isinstance(item, Tensor) and is_labelled(item)) or (tables and is_table(item)):
+            from ..ops.pandas import functions  # noqa: F401  (gives labelled tensors their methods)
             from ..ops.pandas.labelled import Labels, bare
 
             return Labels(item), None, (visit(bare(item)),)
@@ -82,6 +83,10 @@ def _as_parameter(leaf: Any) -> Value:
         array = leaf if isinstance(leaf, Tensor) else np.stack([_as_parameter(item) for item in leaf])
     elif leaf is None or isinstance(leaf, str) or callable(leaf):
         raise KindError(f"Parameters must be numbers or arrays, not {leaf!r}. Check `argnums` and the order.")
+    elif not isinstance(leaf, np.ndarray) and np.asarray(leaf).dtype == object:
+        raise KindError(
+            f"Parameters can't be a {type(leaf).__name__}. Use arrays, or dicts, lists and tuples of them."
+        )
     else:
         array = as_array(leaf)
     if array.dtype.kind == "c":

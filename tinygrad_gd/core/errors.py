@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import linecache
 import os
 import sys
@@ -12,7 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # Frames in these folders are never "the user's line".
-LIBRARIES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(np.__file__) + os.sep)
+LIBRARIES: tuple[str, ...] = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
+)
+LIBRARIES += (contextlib.contextmanager.__code__.co_filename,)  # it wraps some of our functions
 
 
 class Line(NamedTuple):

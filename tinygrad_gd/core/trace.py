@@ -14,6 +14,7 @@ from .graph import Node, Value, _next_serial, evaluate
 MAX_NODES = 4_000_000
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+ON_RELEASE: list[Callable[[Node], None]] = []  # each sees a gd.Tensor's node as its value leaves the graph
 
 
 class Trace:
@@ -102,4 +103,7 @@ def release(node: Node, how: str) -> Value:
                 "float(). If the value is meant as a constant, wrap it in gd.stop_gradient."
             )
         )
+    if node.trace is None and current.get() is None:
+        for check in ON_RELEASE:
+            check(node)
     return assume(node)

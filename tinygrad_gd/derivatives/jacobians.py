@@ -59,6 +59,12 @@ def _matching(vector: Any, nodes: Sequence[Node], structure: Structure) -> list[
 
 def _in_order(vector: Any, structure: Structure) -> Any:
     """`vector` with the keys of its dicts in the order of `structure`."""
+    if structure is not None and not isinstance(structure[0], type):
+        return structure[0].arranged(vector)  # by pandas' labels
+    if structure is None and type(vector) in (list, tuple):
+        return [x[()] if type(x) is np.ndarray else x for x in vector]  # 0-d arrays count as numbers
+    if structure is not None and structure[1] is not None and hasattr(vector, "keys"):
+        vector = dict(vector.items())  # a Series, for a dict of parameters
     if structure is None or not isinstance(vector, dict | list | tuple):
         return vector
     _, keys, children = structure

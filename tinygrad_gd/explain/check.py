@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import Argnums
+from ..capture.calls import Argnums, joint_structure
 from ..capture.nests import parameters
 from ..core.errors import InputError, KindError
 from .causes import Comparison, likely_cause
@@ -61,7 +61,7 @@ def check_gradient(
         raise KindError(f"Expected a cost function and its arguments, but got {type(function).__name__}.")
     if not isinstance(points, int | np.integer) or points < 1:
         raise InputError(f"points={points!r} is not a number of points. Give a whole number, 1 or more.")
-    if rtol is not None and not 0 < rtol < 1:
+    if rtol is not None and not (isinstance(rtol, float | np.floating) and 0 < rtol < 1):
         raise InputError(f"rtol={rtol!r} is not a fraction of the gradient. Give a number between 0 and 1.")
     cost = Cost(function, args, kwargs, argnums)
     rtol = rtol or (1e-6 if cost.epsilon < 1e-10 else 1e-3)
@@ -87,9 +87,7 @@ def _slack(derived: Any, rtol: float) -> Any:
 
 
 def _against_hand(cost: Cost, found: list[tuple[Any, Any]], against: Any, slack: Any) -> Report:
-    structure = (
-        cost.parts[0][1] if isinstance(cost.argnums, int) else (tuple, None, [s for _, s in cost.parts])
-    )
+    structure = joint_structure(cost.argnums, cost.parts)
     results = []
     for k, (point, _) in enumerate(found):
         args = cost.at(point)

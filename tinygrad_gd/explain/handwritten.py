@@ -20,7 +20,10 @@ def leaves_of(given: Any, structure: Structure) -> Iterator[Any]:
     if structure is None:
         yield given
         return
-    _, keys, children = structure
+    kind, keys, children = structure
+    if not isinstance(kind, type):
+        yield kind.arranged(given)  # by pandas' labels
+        return
     if keys is not None and not (isinstance(given, dict) and set(given) == set(keys)):
         raise WrongShape(f"a wrong shape. The gradient must be a dict with the keys {list(keys)}.")
     if keys is None and (

@@ -63,6 +63,8 @@ def draw(
     >>> "grad 2" in picture.pipe("svg", encoding="utf-8")
     True
     """
+    if not isinstance(max_nodes, numbers.Real) or max_nodes < 1:
+        raise InputError(f"max_nodes={max_nodes!r} is not a number of boxes. Give a whole number, 1 or more.")
     story = tell(subject, args, kwargs, argnums)
     return draw_story(story, boxes(story, max_nodes), step, local)
 

@@ -11,6 +11,8 @@ from typing import Any
 import graphviz
 import pygraphviz
 
+from ..core.errors import InputError
+
 _PICTURES = (".svg", ".png", ".pdf")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
@@ -32,6 +34,8 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
     def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
         """Write the picture if the name ends in .svg, .png or .pdf, else its DOT source."""
+        if Path(filename or "").suffix.lower() in (".jpg", ".jpeg", ".gif", ".eps", ".html"):
+            raise InputError(f"A graph can't be saved as {os.fspath(filename)!r}. Use .svg, .png or .pdf.")
         path = Path(super().save(filename, directory=directory, **options))
         if path.suffix.lower() in _PICTURES:
             path.write_bytes(self.pipe(path.suffix[1:].lower()))

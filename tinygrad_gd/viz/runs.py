@@ -79,10 +79,12 @@ def spaced(length: int, count: int, power: float = 2) -> Array:
 def runs_of(given: Sequence[Any], labels: Sequence[str] | None, by: str | None) -> list[Run]:
     fits = given[0] if len(given) == 1 and isinstance(given[0], list | tuple | Mapping) else given
     if isinstance(fits, Mapping):
-        labels, fits = labels or list(fits), list(fits.values())
+        labels, fits = list(fits) if labels is None else labels, list(fits.values())
     if not fits or not all(isinstance(fit, Fit) for fit in fits):
         raise KindError("Expected results of gd.minimize: one, several, or a dict of them by label.")
-    labels = [labels] if isinstance(labels, str) else labels or [fit.label for fit in fits]
+    if labels is None:
+        labels = [fit.label for fit in fits]
+    labels = list(labels) if np.iterable(labels) and not isinstance(labels, str) else [str(labels)]
     if len(labels) != len(fits):
         raise InputError(f"There are {len(labels)} labels for {len(fits)} fits. Give one for each.")
     has_rows = all(fit.data for fit in fits)

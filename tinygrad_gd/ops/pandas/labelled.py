@@ -33,9 +33,24 @@ class Labels:
 
     def __call__(self, items: list[Value]) -> Any:
         (values,) = items
-        if values.shape != tuple(map(len, self.axes)):
-            return values  # a Jacobian or a history has more axes than the labels cover
+        if getattr(values, "shape", None) != tuple(map(len, self.axes)):
+            return values  # a Jacobian or a history has more axes, or parts, than the labels cover
         return label(values, self.axes, self.name)
+
+    def arranged(self, given: Any) -> Any:
+        """The bare values of `given`. If it has labels, they must be these, and are put in this order."""
+        if isinstance(given, dict):
+            given = label(np.stack(list(given.values())), [pd.Index(list(given))])
+        if not isinstance(given, (*PANDAS, Labelled)) or same_axes(self, given):
+            return bare(given)
+        if given.ndim != len(self.axes) or not all(
+            theirs.is_unique and set(theirs) == set(ours) for theirs, ours in zip(given.axes, self.axes)
+        ):
+            raise InputError(
+                f"Expected the labels {[list(axis[:8]) for axis in self.axes]}, but got "
+                f"{[list(axis[:8]) for axis in given.axes]}. Use the same labels, or a plain array."
+            )
+        return bare(given)[np.ix_(*[theirs.get_indexer(ours) for theirs, ours in zip(given.axes, self.axes)])]
 
 
 def same_axes(a: Any, b: Any) -> bool:
@@ -96,7 +111,7 @@ def plain(key: Any) -> Any:
 
 def gathered(values: Value, positions: Any) -> Any:
     """The entries of `values` at a table of flat positions. A missing position gives NaN."""
-    at = np.asarray(positions, float)
+    at = np.asarray(positions.to_numpy() if isinstance(positions, PANDAS) else positions, float)
     missing = np.isnan(at)
     if at.shape == values.shape and np.array_equal(at.ravel(), np.arange(at.size)):
         taken = values

@@ -1,0 +1,37 @@
+"""A gd.Tensor that is turned into plain numbers on the way to the cost."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import tinygrad_gd as gd
+
+X = np.ones((3, 2))
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        lambda t: math.exp(t[0]),
+        lambda t: X.dot(t),
+        lambda t: np.array([t[0], t[1]]),
+        lambda t: pd.DataFrame(X) @ t,
+        lambda t: stats.norm.logpdf(t),
+    ],
+)
+def test_a_lost_gradient_warns(leak):
+    with pytest.warns(UserWarning, match="will miss its gradient"):
+        leak(gd.Tensor([1.0, 2.0]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_reading_a_value_is_quiet():
+    t = gd.Tensor([3.0, 4.0])
+    cost = t @ t
+    assert math.sqrt(float(cost)) == math.sqrt(cost.value) == 5
+    np.testing.assert_array_equal(t, np.array([3, 4]))
+    cost.backward()
+    assert math.sqrt(cost) == 5
