@@ -118,3 +118,14 @@ def test_a_scalar_takes_axis_0_and_a_mask():
 def test_mistakes_are_explained(mistake, words):
     with pytest.raises(gd.Error, match=words):
         mistake(gd.Tensor([1.0, 2.0]))
+
+
+def test_a_squeezed_entry_is_still_a_view():
+    def J(t):
+        u = t * 1
+        entry = np.squeeze(u)
+        u *= 3
+        entry += 1
+        return entry * u[0]
+
+    assert gd.value_and_grad(J)([2.0]) == (49, [42])

@@ -102,7 +102,7 @@ class View:
             chain.append(link)
             link = link.parent  # type: ignore[assignment]
         for step in reversed(chain):
-            step._positions = step.op.compute(step.parent.positions, **step.settings)
+            step._positions = np.asarray(step.op.compute(step.parent.positions, **step.settings))
         return self._positions
 
     def read(self) -> Node:
@@ -130,7 +130,7 @@ def view(op: Op, tensor: Tensor, **settings: Any) -> Tensor:
     else:
         node = op.record((tensor.node,), settings)
     result = wrap(node)
-    if node.shape and tensor.shape and not _copies(op, state, node):
+    if (node.shape or op.name == "reshape") and tensor.shape and not _copies(op, state, node):
         result._node, result._cell = None, View(cell_of(tensor), op, settings, node)
     return result
 

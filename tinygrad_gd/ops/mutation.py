@@ -115,7 +115,7 @@ def update(ufunc: np.ufunc, x: Tensor, other: Value) -> Value:
         x.value = ufunc(evaluate(x.node), other).astype(x.dtype)
         return x
     result = dispatch(ufunc, (x, other), {})
-    if not x.shape:
+    if not x.shape and not isinstance(x._cell, View):
         return result  # a scalar is never changed in place
     if result.shape != x.shape:
         raise InputError(
