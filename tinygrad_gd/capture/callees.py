@@ -7,7 +7,6 @@ our version if they hold a tensor.
 from __future__ import annotations
 
 import functools
-import inspect
 import sys
 import warnings
 import weakref

@@ -116,9 +116,9 @@ for mode in ("full", "same", "valid"):
 case(signal.fftconvolve, WIDE, A[:1], axes=1)
 
 for function in (integrate.trapezoid, integrate.cumulative_trapezoid, integrate.simpson):
-    case(function, TALL, KNOTS, axis=0)
-    case(function, V, KNOTS[:4])
-    case(function, V[:2], KNOTS[:2])
+    case(function, TALL, KNOTS, call=lambda f, y, x: f(y, x=x, axis=0))
+    case(function, V, KNOTS[:4], call=lambda f, y, x: f(y, x=x))
+    case(function, V[:2], KNOTS[:2], call=lambda f, y, x: f(y, x=x))
     case(function, WIDE, 0.3, call=lambda f, y, dx: f(y, dx=dx))
 case(integrate.cumulative_trapezoid, WIDE, initial=0)
 
