@@ -120,3 +120,15 @@ def test_no_full_size_copy_of_a_narrow_file(tmp_path):
         tracemalloc.stop()
     np.testing.assert_allclose(gradient, THETA.sum() - 1 + 0.2 * THETA)
     assert peak < 8 * len(y)  # not even one column of float64
+
+
+def test_flattening_some_columns_makes_nothing_as_long_as_the_data(tmp_path):
+    x = mapped(tmp_path / "X", np.ones((500_000, 4), np.int8))
+    slope = gd.grad(lambda t, x: np.sum((t * x[:, 1:].ravel()) ** 2))
+    slope(1.0, x[:999])  # loads the compiler
+    tracemalloc.start()
+    try:
+        assert slope(1.0, x) == 2 * 3 * len(x)
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(x)
+    finally:
+        tracemalloc.stop()
