@@ -6,7 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, stats
 
 import tinygrad_gd as gd
 from tinygrad_gd.optim import LBFGS, ConvergenceWarning, GradientDescent, LineSearch, Newton
@@ -191,3 +191,57 @@ def test_large_residuals_do_not_slow_it():
 
     fit = gd.minimize(cost, [25, 5, -5, -1])
     assert fit.converged and fit.steps < 200 and fit.cost == pytest.approx(85822.2, abs=0.01)
+
+
+def mixture(p):
+    points = np.r_[Y[:20], 25.3]
+    parts = [np.exp(-((points - p[k]) ** 2) / (2 * np.exp(p[k + 2])) - p[k + 2] / 2) for k in (0, 1)]
+    return -np.sum(np.log(0.9 * parts[0] + 0.1 * parts[1]))
+
+
+@pytest.mark.parametrize("optimizer", [None, LBFGS(), Newton()])
+@pytest.mark.parametrize(
+    ("J", "start"),
+    [
+        (lambda t: np.log(np.abs(t - 1)), 3),
+        (lambda t: -1 / (t - 1) ** 2, 3),
+        (lambda t: np.log(t[1] ** 2) + (1 - t[0]) ** 2 / t[1] ** 2, [0, 1]),
+    ],
+)
+def test_a_pole_is_not_a_minimum(J, start, optimizer):
+    with pytest.warns(ConvergenceWarning, match="variance shrinks"):
+        assert gd.minimize(J, start, optimizer=optimizer).status == "unbounded"
+
+
+@pytest.mark.parametrize("optimizer", [None, LBFGS()])
+def test_a_mixture_that_collapses_onto_one_point_has_not_converged(optimizer):
+    with pytest.warns(ConvergenceWarning):
+        assert gd.minimize(mixture, [1, 24, 1, 0], optimizer=optimizer).status in ("unbounded", "stalled")
+
+
+@pytest.mark.parametrize(
+    ("J", "start"),
+    [
+        (lambda t: np.sqrt(np.abs(t - 1.3) + 1e-300), 3),
+        (lambda t: (1e9 * (t[0] - 1)) ** 2 + 1e-12 * (t[1] - 3) ** 2, [1, 0]),
+        (lambda t: (t - np.pi) ** 2, np.pi * (1 + 1e-14)),
+        (lambda t: -np.exp(-((t - 1.7e9) ** 2)), 1.7e9 + 0.5),
+    ],
+)
+def test_a_sharp_minimum_is_not_a_pole(J, start):
+    assert gd.minimize(J, start).converged
+
+
+def test_creeping_along_the_edge_of_the_domain_ends_early_and_suggests_bounds():
+    returns = np.random.default_rng(0).standard_t(6, 120) * 0.8
+
+    def garch(p):
+        variance = np.full(len(returns), np.var(returns))
+        for k, last in enumerate(returns[:-1]):
+            variance[k + 1] = p[0] + (p[1] + p[3] * (last < 0)) * last**2 + p[2] * variance[k]
+        return np.sum(np.log(variance) / 2 - stats.t.logpdf(returns / np.sqrt(variance), df=p[4]))
+
+    with pytest.warns(ConvergenceWarning, match="edge.*bounds="):
+        fit = gd.minimize(garch, [0.05, 0.1, 0.8, 0.05, 7])
+    assert fit.steps < 2000
+    assert "kinks" not in fit.reason

@@ -19,8 +19,11 @@ REASONS = {
     "maximum": "Stopped at a maximum: the gradient is zero, but the cost falls in every direction. Try "
     "another start, and check the sign of the cost.",
     "unbounded": "The cost has no minimum this way: it keeps falling as the parameters run off, as it does "
-    "when it has no lower bound or when a classifier's data is separable. Check its sign, or add a penalty "
-    "or bounds=.",
+    "when it has no lower bound, a classifier's data is separable or a variance shrinks to zero. Check its "
+    "sign, or add a penalty or bounds=.",
+    "edge": "The search is creeping along the edge of the region where the cost is defined, as when a "
+    "variance nears zero, and is not at a minimum. Keep the parameters meaningful with bounds=, or try "
+    "another start.",
     "stalled": "The search stalled: no step lowers the cost, yet this is not a minimum. The cost may jump, "
     "be noisy or random, or end at a wall here. Try bounds= in place of a wall, or another start.",
     "jitter": "The cost has stopped falling, but the steps are too large or too noisy to settle at a "

@@ -17,7 +17,7 @@ from .layout import Vector
 from .objective import Objective, Point
 from .reasons import REASONS, advice_on_rate
 from .run import Run
-from .verdict import runs_away
+from .verdict import at_edge, runs_away
 
 LISTED = 20  # parameters in a printed fit
 
@@ -138,8 +138,13 @@ class Fit:
             )
         if self.status == "stalled" and objective.by_hand:
             text += " Check grad= with gd.check_gradient, too."
-        if self.status in ("stalled", "max_steps") and objective.survey.kinked:
-            text += " The cost has kinks, which slow every method; for a penalty on |θ|, use l1=."
+        if self.status in ("stalled", "max_steps"):
+            with np.errstate(all="ignore"):
+                edge = at_edge(objective, self._point, course.start)
+            if edge:
+                text += " The cost is not defined just beside θ: keep it away from there with bounds=."
+            elif objective.survey.kinked:
+                text += " The cost has kinks, which slow every method; for a penalty on |θ|, use l1=."
         return text + course.note
 
     def cost_at(self, theta: Any) -> float:

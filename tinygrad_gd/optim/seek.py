@@ -7,7 +7,9 @@ import numpy as np
 from .default import Default
 from .objective import Point
 from .run import Position, Run, is_check
-from .verdict import runs_away
+from .verdict import at_edge, runs_away
+
+CREEPING = 300  # steps, after which a search that hugs the edge of J's domain is given up
 
 
 def seek(run: Run) -> None:
@@ -32,6 +34,10 @@ def seek(run: Run) -> None:
                 found = "minimum" if run.examine(point).status == "minimum" else None
             elif runs_away(objective, point, course.earlier):
                 found = "unbounded"
+            elif step > CREEPING and all(
+                at_edge(objective, where, course.start) for where in (point, objective.trial(course.earlier))
+            ):
+                found = None if run.exact else "edge"
             course.earlier = point.theta
         if run.watch():  # a callback may have changed the cost
             run.point = fresh = objective.point(point.theta)

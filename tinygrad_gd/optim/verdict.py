@@ -38,6 +38,9 @@ def examine(
     magnitude = abs(point.cost) + curved.diagonal @ theta**2
     if not math.isfinite(magnitude):  # the curvature has overflowed
         return Finding("unfinished")
+    grain = 4 * eps * np.abs(theta)
+    if _at_pole(objective, point, start, np.abs(slope) @ grain + curved.diagonal @ grain**2):
+        return Finding("unbounded")
     noise = 16 * objective.noise(point.cost) + 4 * eps * magnitude
 
     weak = np.abs(curved.values) <= 1e4 * eps * np.max(np.abs(curved.values))
@@ -80,6 +83,30 @@ def examine(
             return Finding("unbounded" if (theta - start) / size @ (onward / size) > 0.3 else "plateau")
     floor = hinged and point.cost == 0  # a hinge loss with nothing left to gain
     return Finding("plateau" if flat == len(directions) and weak.all() and not floor else "minimum")
+
+
+def _at_pole(objective: Objective, point: Point, start: Vector, blur: float) -> bool:
+    """Has the cost become so sharp that the last digits of θ, which change it by `blur`, decide it?
+
+    Then only rounding keeps it from falling further, as when a variance shrinks onto one data point.
+    """
+    eps = objective.survey.eps
+    if not blur > eps**0.25 * abs(point.cost):
+        return False
+    first, signs = objective.cost(start), np.random.default_rng(0).uniform(-8, 8, len(start))
+    if not blur > eps**0.25 * abs(first - point.cost):
+        return False
+    at_start = abs(objective.trial_cost(objective.region.clip(start * (1 + eps * signs))) - first)
+    return first - point.cost > 1e4 * at_start and blur > 1e4 * at_start
+
+
+def at_edge(objective: Objective, point: Point, start: Vector) -> bool:
+    """Is the cost very steep here, and undefined just beside θ?"""
+    slope = objective.face(point).slope
+    move = np.sign(slope) * np.abs(point.theta)
+    steep = slope @ move > 100 * abs(objective.cost(start) - point.cost)
+    beside = (objective.region.clip(point.theta + t * move) for t in (1e-3, -1e-3))
+    return bool(steep) and any(objective.trial_cost(theta) == math.inf for theta in beside)
 
 
 def _suspects(
