@@ -127,3 +127,17 @@ def test_the_default_on_batches_ends_at_the_minimum_of_the_full_cost(cost):
 def test_a_constant_rate_jitters():
     with pytest.warns(gd.optim.ConvergenceWarning, match="decays"):
         gd.minimize(mse, np.zeros(3), data=(X, Y), optimizer=GradientDescent(0.05), batch_size=4, seed=0)
+
+
+def test_a_penalty_that_is_idle_at_the_start_counts_too():
+    def run(J):
+        return gd.minimize(J, np.zeros(3), data=(X, Y), optimizer=Adam(0.01), batch_size=10, steps=1).steps
+
+    def hinge(w):
+        return np.sum(np.maximum(w - 1.5, 0) ** 2)
+
+    with pytest.raises(gd.Error, match="balance"):
+        run(lambda w, X, y: np.sum((X @ w - y) ** 2) + hinge(w))
+    assert run(lambda w, X, y: mse(w, X, y) + hinge(w)) == 1
+    assert run(lambda w, X, y: len(y) * (mse(w, X, y) + hinge(w))) == 1
+    assert run(lambda w, X, y: np.sum((X @ w - y) ** 2) + hinge(X @ w)) == 1

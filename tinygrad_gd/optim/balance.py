@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..capture.calls import call
 from ..capture.reach import Snapshot
 from ..core.errors import InputError, line_of
-from ..core.graph import evaluate
+from ..core.graph import evaluate, walk
 from ..core.op import as_node
 from ..derivatives.tape import Tape
 from .batches import Batch
@@ -19,6 +20,12 @@ from .terms import terms
 from .tracing import quietly
 
 REPEATS = 16
+
+
+class Pull(NamedTuple):
+    length: float  # of a term's gradient
+    weight: float
+    entries: int  # in its graph, which grows with the rows if it reads them
 
 
 def growths(objective: Objective, theta: Vector) -> dict[Any, float]:
@@ -32,30 +39,43 @@ def growths(objective: Objective, theta: Vector) -> dict[Any, float]:
             once = _pulls(objective, nearby, objective.rows.sample.take(rows))
         except (ArithmeticError, np.linalg.LinAlgError):
             continue
-        if once and np.isfinite(list(once.values())).all() and (size < 0 or all(once.values())):
+        lengths = [pull.length for pull in once.values()]
+        if once and np.isfinite(lengths).all() and (size < 0 or all(lengths)):
             repeated = _pulls(objective, nearby, objective.rows.sample.take(np.tile(rows, REPEATS)))
+            found = {key: _growth(once[key], repeated[key]) for key in once if key in repeated}
             if region.l1 is not None:
-                once["l1"] = repeated["l1"] = 1.0
-            return {key: repeated[key] / once[key] for key in once if once[key] and repeated.get(key)}
+                found["l1"] = 1.0
+            return {key: growth for key, growth in found.items() if growth}
     return {}
 
 
-def _pulls(objective: Objective, theta: Vector, batch: Batch) -> dict[Any, float]:
-    """The length of each term's gradient. The terms that one line makes in a loop count as one."""
+def _growth(once: Pull, repeated: Pull) -> float:
+    """0 if it is unknown. A penalty that is idle here, as a hinge may be, grows as its weight does."""
+    if once.length:
+        return repeated.length / once.length
+    return repeated.weight / once.weight if once.weight and once.entries == repeated.entries else 0.0
+
+
+def _pulls(objective: Objective, theta: Vector, batch: Batch) -> dict[Any, Pull]:
+    """How each term pulls on θ. The terms that one line makes in a loop count as one."""
     with quietly():
         made = call(objective.function, (theta, batch), {}, 0)
         groups: dict[Any, list[Any]] = {}
         for weight, node in terms(as_node(made.result), made.variables[0]):
             groups.setdefault(node.place, []).append((evaluate(as_node(weight)), node))
-        lengths = {}
+        pulls = {}
         for place, group in groups.items():
             tape = Tape(made, [node for _, node in group])
             seeds = {
                 node: (np.full(node.shape, weight, node.dtype)[()], None)
                 for (weight, _), node in zip(group, tape.outputs)
             }
-            lengths[place] = float(np.linalg.norm(tape.pull(seeds, False)[0]))
-        return lengths
+            pulls[place] = Pull(
+                float(np.linalg.norm(tape.pull(seeds, False)[0])),
+                sum(float(np.sum(np.abs(weight))) for weight, _ in group),
+                sum(math.prod(node.shape) for node in walk([node for _, node in group])),
+            )
+        return pulls
 
 
 def check_balance(objective: Objective, theta: Vector) -> None:
