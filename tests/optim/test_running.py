@@ -191,3 +191,47 @@ def test_bad_input(options, words):
 def test_a_rate_must_be_positive(rate):
     with pytest.raises(ValueError, match="positive"):
         GradientDescent(rate)
+
+
+@pytest.mark.parametrize("compile", [None, True])
+@pytest.mark.parametrize("size", [None, 5])
+def test_a_cost_that_turns_impure_on_a_later_branch_is_called_at_every_step(compile, size):
+    def fit(compile):
+        calls = [0]
+
+        def J(w, X, y):
+            if w[1] > 0.1:
+                calls[0] += 1
+                return cost(w, X, y) + (calls[0] > 20) / calls[0] * w @ w
+            return cost(w, X, y)
+
+        options = {"batch_size": size, "seed": 0, "steps": 120, "compile": compile}
+        return gd.minimize(J, np.zeros(3), data=(X, Y), optimizer=GradientDescent(0.01), **options).theta
+
+    np.testing.assert_allclose(fit(compile), fit(False), rtol=1e-11)
+
+
+@pytest.mark.parametrize("compile", [None, True])
+def test_a_cost_that_advances_an_iterator_is_called_at_every_step(compile):
+    def fit(compile):
+        weights = (float(k > 10) for k in range(1000))
+        J = lambda w: cost(w, X, Y) + next(weights) * w @ w  # noqa: E731
+        return gd.minimize(J, np.zeros(3), optimizer=GradientDescent(0.1), steps=30, compile=compile).theta
+
+    np.testing.assert_allclose(fit(compile), fit(False), rtol=1e-11)
+
+
+@pytest.mark.parametrize("compile", [None, True])
+@pytest.mark.parametrize("every", [1, 60])
+def test_a_callback_may_change_a_file_that_the_cost_reads(compile, every, tmp_path):
+    path = tmp_path / "weight"
+
+    def J(w):
+        return cost(w, X, Y) + float(path.read_text()) * w @ w
+
+    def fit(compile):
+        path.write_text("1")
+        options = {"callback": lambda now: path.write_text(str(1 / now.step)), "callback_every": every}
+        return gd.minimize(J, np.zeros(3), optimizer=SLOW, steps=70, compile=compile, **options).theta
+
+    np.testing.assert_allclose(fit(compile), fit(False), rtol=1e-11)

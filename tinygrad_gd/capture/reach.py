@@ -37,7 +37,7 @@ class Snapshot:
         generators = [*survey.generators, ("np.random", np.random), ("random", random)]
         self._states = [(label, generator, state_of(generator)) for label, generator in generators]
         self._unseeded = next(filter(None, (reads(code).unseeded for code in survey.codes)), None)
-        self._serial = next_serial()
+        self._serial, self._iterators = next_serial(), survey.iterators
 
     def _watch(self, label: str, test: str, **objects: Any) -> None:
         """The objects are passed by name, so none of the user's text gets into the expression."""
@@ -73,6 +73,10 @@ class Snapshot:
         except ValueError:  # a cell was emptied, or a number in a list became an array
             pass
         return next((label for label, test in self._tests if not self._holds(test)), None)
+
+    def untouched(self) -> bool:
+        """Is it certain that nothing has been changed, drawn or advanced since?"""
+        return not (self._iterators or self.changed() or self.drew_random())
 
     def _holds(self, test: str) -> bool:
         try:

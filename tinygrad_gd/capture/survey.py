@@ -40,6 +40,7 @@ class Survey:
         self.links: list[Link] = []
         self.contents: list[tuple[str, Any]] = []  # arrays, tables and containers
         self.generators: list[tuple[str, Any]] = []
+        self.iterators = False  # we can't tell whether one has moved on
         self.codes: list[types.CodeType] = []
         self.names: set[str] = set()  # the attributes that the code mentions, on whatever object
         self.builtins: set[str] = set()
@@ -139,6 +140,7 @@ class Survey:
 
     def _object(self, label: str, x: Any) -> None:
         kind, package = type(x), package_of(type(x))
+        self.iterators |= hasattr(kind, "__next__")
         if isinstance(x, dict | list | tuple | set | collections.deque | types.MappingProxyType):
             if not isinstance(x, tuple):
                 self.contents.append((label, x))

@@ -14,7 +14,7 @@ import numpy as np
 from ..capture.nests import flatten, unflatten
 from ..capture.reach import Snapshot
 from ..core.errors import warn
-from ..core.graph import Value
+from ..core.graph import Value, evaluate
 from ..core.op import as_node, as_tensor
 from ..core.trace import expect
 from ..derivatives.recording import is_input, record
@@ -22,6 +22,7 @@ from .descent import apply, take_step
 from .layout import Vector
 from .objective import COMPILE_EFFORT
 from .run import Position, Run
+from .tables import Tables
 from .tracing import value_and_gradient
 
 SLICE = 40_000_000  # about this many arithmetic operations run between chances for Ctrl-C
@@ -29,7 +30,7 @@ ORDER = 2**17  # row numbers that a slice can be given
 BRANCHES = 4
 
 
-def _step(run: Run) -> Callable[..., Any]:
+def _step(run: Run, tables: Tables) -> Callable[..., Any]:
     """One step, as a function of (state, fixed) that gives the next state. The first two items are logged."""
     objective, rule = run.objective, run.course.optimizer
 
@@ -37,10 +38,13 @@ def _step(run: Run) -> Callable[..., Any]:
         _, _, theta, number, memory = state
         if order is not None:
             rows = order[number - first]
-            columns = [column[rows] for column in columns]
+            arrays, form = flatten(columns)
+            columns = tables.dressed(unflatten(form, [array[rows] for array in arrays]))
         cost, gradient = value_and_gradient(
             objective.function, theta, unflatten(objective.rows.structure, columns)
         )
+        if tables.labels_used:
+            raise TypeError("the cost reads the labels of its rows")
         cost = cost + objective.region.penalty(theta)
         new, memory = apply(rule, objective.region, theta.copy(), gradient.copy(), memory, number)
         # A step that fails one of these guards is taken again in NumPy, which says what is wrong.
@@ -63,16 +67,30 @@ def _code_of(rule: Any) -> Iterator[Any]:
             yield from _code_of(part)
 
 
+def _snapshot(run: Run) -> Snapshot:
+    return Snapshot(run.objective.function, *_code_of(run.course.optimizer))
+
+
+class ImpureError(Exception):
+    """A step changes what it reaches, or two traces of it differ."""
+
+
 class Traced:
     """One path through the step, for one size of batch."""
 
-    def __init__(self, run: Run, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, run: Run, tables: Tables, arguments: tuple[Any, ...]) -> None:
         from ..compiler import Loop
 
-        self.step, self.arguments = _step(run), arguments
+        self.step, self.arguments = _step(run, tables), arguments
+        snapshot = _snapshot(run)  # a branch may be impure, though the steps so far were not
         self.recording = record(self.step, arguments)
-        if not self.holds():
-            raise TypeError("two traces of it differ")
+        if not (snapshot.untouched() and self.holds()):
+            raise ImpureError
+        if tables.tables:  # J may also go by the kind of index, or by its name
+            objective, (state, order, *_) = run.objective, arguments
+            cost = objective.cost(state[2], objective.rows.take(order[0]))
+            if not abs(evaluate(self.recording.outputs[0]) - cost) <= 100 * objective.noise(cost):
+                raise TypeError("the cost differs on pandas' own tables")
         self.loop = Loop(self.recording.inputs, self.recording.outputs, self.recording.guards, logged=2)
 
     def holds(self) -> bool:
@@ -88,11 +106,18 @@ class Native:
     def __init__(self, run: Run) -> None:
         objective = run.objective
         often = bool(run.callbacks) and run.callback_every < 50  # tracing after each would cost too much
-        self.run, self.allowed = run, objective.compile is not False and objective.rows.plain and not often
+        self.run, self.allowed = run, objective.compile is not False and not often
+        # A table's arrays may be copies, which would miss a callback's edits.
+        self.allowed &= objective.rows.plain or not (run.course.sampler.full or run.callbacks)
         self.allowed &= not (objective.rows.stored and run.course.sampler.full)  # its passes are native
         self.traced: dict[int, list[Traced]] = {}
         self.orders: dict[int, Vector] = {}
         self.pure, self.builds, self.waited, self.saved, self.reach = False, 0, 0.0, 0.0, ORDER
+        self.watched = False
+        try:
+            self.tables = Tables(objective.rows.columns if self.allowed else [])
+        except TypeError:
+            self.allowed = False
 
     def advance(self, stop: int) -> None:
         run = self.run
@@ -100,9 +125,9 @@ class Native:
             if self.pure and self._slice(stop):
                 continue
             if self.allowed and not self.pure and (run.objective.compile or self._pays()):
-                snapshot = Snapshot(run.objective.function, *_code_of(run.course.optimizer))
+                snapshot = _snapshot(run)
                 take_step(run)
-                self.pure = self.allowed = not (snapshot.changed() or snapshot.drew_random())
+                self.pure = self.allowed = self.watched = snapshot.untouched()
             else:
                 take_step(run)
             self.waited += run.objective.survey.effort
@@ -148,10 +173,10 @@ class Native:
         leaves, structure = flatten((np.float64(0), theta, theta, step, memory))
         state = [np.asarray(x)[()] for x in leaves]
         fixed: list[Value] = [] if order is None else [order]
-        fixed += [np.int64(step), *objective.rows.columns]
+        fixed += [np.int64(step), *flatten(self.tables.arrays)[0]]
         group = self.traced.setdefault(size, [])
         for traced in self._paths(
-            group, (unflatten(structure, state), order, np.int64(step), objective.rows.columns)
+            group, (unflatten(structure, state), order, np.int64(step), self.tables.arrays)
         ):
             with sampler.drawing_ahead(step + steps if step + steps < run.end else step):
                 done, after, (costs, thetas) = traced.loop.run(state, fixed, steps, every)
@@ -170,12 +195,15 @@ class Native:
         forced = self.run.objective.compile and self.builds < BRANCHES
         if not (forced or self._pays()):
             return
-        self.builds += 1
+        if group and not self.watched:  # a new branch is watched in NumPy first, as the first one was
+            self.pure = False
+            return
+        self.builds, self.watched = self.builds + 1, False
         try:
             if not all(map(is_input, flatten((arguments[0], arguments[3]))[0])):
                 raise TypeError("the data or the rule's state is not all numbers")
-            group[:] = [Traced(self.run, arguments), *group[: BRANCHES - 1]]
-        except Exception:  # NumPy will take the step, or fail at the user's own line
-            self.pure = self.allowed = bool(group)
+            group[:] = [Traced(self.run, self.tables, arguments), *group[: BRANCHES - 1]]
+        except Exception as error:  # NumPy will take the step, or fail at the user's own line
+            self.pure = self.allowed = bool(group) and not isinstance(error, ImpureError)
             return
         yield group[0]

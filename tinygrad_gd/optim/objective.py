@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..capture.ownership import is_table
 from ..capture.reach import Snapshot
 from ..core.errors import Error, InputError, LimitError, UnsupportedError
 from ..derivatives.jit import Jit
+from ..derivatives.recording import Recording, record
 from . import tracing
 from .batches import Batch, Rows
 from .constraints import Face, Region
@@ -45,17 +48,38 @@ class Objective:
         self.compiled = self.surveyed = False
         self._pure: Any = None  # unknown until J has been watched
         self._first: Any = None  # the first call, and what it gave
+        self._replayed: Any = None  # the arguments of the first call that was replayed
+        self._graph: Recording | None = None  # of J on those, after the last callback
         self._hessian: tuple[Any, Any] = None, None  # the last one: a search and the verdict both ask
         self._quick: tuple[Point | None, Vector | None] = None, None
         self._spent: dict[Any, float] = {}
         self._jitted: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_jitted": {}, "_first": None, "_hessian": (None, None)}
+        dropped = dict.fromkeys(("_first", "_replayed", "_graph"))
+        return {**vars(self), **dropped, "_jitted": {}, "_hessian": (None, None)}
 
     def on(self, batch: Batch) -> Objective:
         """The same cost, with `batch` as all its data."""
         return Objective(self.function, Rows(batch), self.region, self.by_hand, False)
+
+    @contextlib.contextmanager
+    def doubting(self) -> Iterator[None]:
+        """Around a callback. If it changes J unseen by `Jit`, as through a file, replaying ends."""
+        if not (self._pure and self._replayed):
+            yield
+            return
+        before = self._graph or self._record()
+        yield
+        self._graph = after = self._record()
+        noticed = all(jit.last is None or jit.last.changed() for jit in self._jitted.values())
+        self._pure = bool(before and after and (noticed or before.matches(after)))
+
+    def _record(self) -> Recording | None:
+        try:
+            return record(self.function, self._replayed)
+        except Exception:  # NumPy will fail at the user's own line, if it fails
+            return None
 
     def noise(self, cost: float) -> float:
         """Differences in cost below this may be rounding."""
@@ -76,7 +100,7 @@ class Objective:
         snapshot = None if self.compile is False else Snapshot(self.function)
         self.function.may_compile, self._surveyed_rows = self.compile is not False, _length(batch)
         value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
-        self._pure = snapshot and not (snapshot.changed() or snapshot.drew_random())
+        self._pure = snapshot and snapshot.untouched()
         self._first = (theta.copy(), batch), np.append(value, gradient)
         self.survey, self.surveyed = notes[0], notes[0].nodes > 0
         return value, gradient
@@ -88,12 +112,12 @@ class Objective:
         return Point(theta, float(value + self.region.penalty(theta)), np.asarray(gradient, float))
 
     def cost(self, theta: Vector, batch: Batch | None = None) -> float:
-        compiles = self._pure and self.compile is not False and self.rows.plain
-        large = compiles and self._effort(self.rows.whole if batch is None else batch) > COMPILE_EFFORT
+        batch = self.rows.whole if batch is None else batch
+        large = self._replays(batch) and self._effort(batch) > COMPILE_EFFORT
         if not self.by_hand and (large or self.survey.rewritten or not self.surveyed):
             return self.point(theta, batch).cost
         with np.errstate(all="ignore"):
-            value = self.function(self._cast(theta), self.rows.whole if batch is None else batch)
+            value = self.function(self._cast(theta), batch)
         return float(value + self.region.penalty(theta))
 
     def trial(self, theta: Vector, batch: Batch | None = None) -> Point:
@@ -172,14 +196,14 @@ class Objective:
 
     def _call(self, derivative: Callable[..., Any], passes: int, *args: Any) -> Any:
         """Rent or buy: NumPy replays the graph until that has cost as much as compiling would."""
-        if self.compile is False or not self._pure or not self.rows.plain:
+        if not self._replays(args[-1]):
             return derivative(self.function, *args)
         spent = self._spent[derivative] = self._spent.get(derivative, 0) + passes * self._effort(args[-1])
         pays = spent > COMPILE_EFFORT * math.sqrt(passes) or bool(self.compile and passes == 1)
         if (derivative, pays) not in self._jitted:
             self._jitted[derivative, pays] = Jit(functools.partial(derivative, self.function))
             self._jitted[derivative, pays].native = pays
-        jitted = self._jitted[derivative, pays]
+        jitted, self._replayed = self._jitted[derivative, pays], self._replayed or (args[0].copy(), args[-1])
         try:
             if self._first is not None and derivative is tracing.value_and_gradient:
                 self._compare_with_first(jitted)
@@ -189,6 +213,13 @@ class Objective:
             return derivative(self.function, *args)
         finally:
             self.compiled |= jitted.compiled
+            self._pure = self._pure and not jitted.writes  # as a branch that is taken later may
+
+    def _replays(self, batch: Batch) -> bool:
+        """Tables are part of the graph, and not its inputs, so they must be the same at every call."""
+        rows = self.rows
+        fixed = batch is rows.whole and all(is_table(x) or isinstance(x, np.ndarray) for x in rows.columns)
+        return self.compile is not False and bool(self._pure) and (rows.plain or fixed)
 
     def _effort(self, batch: Batch) -> float:
         return self.survey._replace(

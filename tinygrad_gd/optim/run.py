@@ -123,13 +123,14 @@ class Run:
             self.validate()
         if not self.callbacks or step % self.callback_every:
             return False
-        for callback in self.callbacks:
-            try:
-                stop = callback(Progress(self))
-            except StopIteration:
-                stop = True
-            if isinstance(stop, bool | np.bool_) and stop:
-                self.status = "callback"
+        with self.objective.doubting():
+            for callback in self.callbacks:
+                try:
+                    stop = callback(Progress(self))
+                except StopIteration:
+                    stop = True
+                if isinstance(stop, bool | np.bool_) and stop:
+                    self.status = "callback"
         return True
 
     def validate(self) -> None:

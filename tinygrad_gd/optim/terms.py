@@ -27,10 +27,11 @@ class Term(NamedTuple):
     node: Node
 
 
-def terms(cost: Node, theta: Node) -> list[Term]:
+def terms(cost: Node, theta: Node, gaps: bool = False) -> list[Term]:
     """The terms that add up to `cost`, constants apart.
 
-    A root, a power or a logarithm of the whole counts as a factor: its slope here.
+    A root, a power or a logarithm of the whole counts as a factor: its slope here. With `gaps`, an entry
+    that is skipped for being NaN, as in pandas' sums, gets the weight zero.
     """
     order = between([theta], walk([cost], theta.serial))
     live, weights, found = set(order), {cost: 1.0}, list[Term]()
@@ -40,6 +41,8 @@ def terms(cost: Node, theta: Node) -> list[Term]:
         weight = weights.pop(node)
         alone = not weights and not found and not node.shape
         parts = (_outer(node, weight, live) if alone else None) or list(_parts(node, weight, live))
+        if gaps and _skips_nan(node, live):
+            parts = [Term(np.where(wrap(node.inputs[0]), 0.0, weight), node.inputs[2])]
         if not parts:
             found.append(Term(weight, node))
         for share, source in parts:
@@ -83,6 +86,13 @@ def _parts(node: Node, weight: Value, live: set[Node]) -> Iterator[Term]:
         yield Term(weight if op is SUM else weight / max(count(shape, axis), 1), inputs[0])
     elif not np.shape(weight) and (op in (RESHAPE, TRANSPOSE, STACK) or _is_only_entry(node)):
         yield from (Term(weight, source) for source in inputs)
+
+
+def _skips_nan(node: Node, live: set[Node]) -> bool:
+    """Is it np.where(np.isnan(x), 0, x)?"""
+    if node.op.name != "where" or node.inputs[0].op.name != "isnan" or node.inputs[1] in live:
+        return False
+    return node.inputs[0].inputs[0] is node.inputs[2] and node.inputs[2].shape == node.shape
 
 
 def _is_only_entry(node: Node) -> bool:
@@ -131,14 +141,16 @@ class Squares(NamedTuple):
 
 
 def squares(cost: Node, theta: Node) -> Squares | None:
-    found, pieces, rows = terms(cost, theta), [], 0
+    found, pieces, rows = terms(cost, theta, gaps=True), [], 0
+    skips = any(node.op.name == "isnan" for node in walk([cost], theta.serial))
     for weight, node in found:
         root = _root(node)
         if node.op.name == "norm" and len(found) == 1 and not node.shape:  # the root of a sum of squares
             root, weight = node.inputs[0], weight / stop_gradient(2 * wrap(node))
         if root is None or root.dtype.kind != "f" or not np.all(weight >= 0):
             return None
-        pieces.append(np.ravel(np.sqrt(weight) * wrap(root)))
+        piece = np.sqrt(weight) * wrap(root)
+        pieces.append(np.ravel(np.where(weight > 0, piece, 0) if skips else piece))
         rows = rows + np.sum(weight > 0) * (pieces[-1].size // max(np.size(weight), 1))
     if not pieces:
         return None
