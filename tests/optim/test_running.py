@@ -2,6 +2,7 @@
 
 import _thread
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -135,7 +136,9 @@ def test_early_stopping_gives_the_best_theta():
     assert cost(fit.theta, *held) == min(costs)
 
 
-def test_ctrl_c_keeps_the_fit():
+def test_ctrl_c_keeps_the_fit(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     timer = threading.Timer(0.5, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt) as caught:
         timer.start()
