@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 TEXT = Path(__file__).with_name("numpy_cases.txt").read_text()
 LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
+NEWER = r"cumulative_|unstack|matvec|vecmat|cov\(m\[:1\]"  # what NumPy added or mended up to 2.2
 CASES = [line.removeprefix("+ ") for line in LINES]
 RUNS = [(case, 3) for case in CASES] + [(line[2:], 23) for line in LINES if line.startswith("+")]
 assert SMALL < 23 * 23
@@ -63,6 +64,8 @@ def inputs(case, n, seed=0):
 @functools.cache
 def function(case, n):
     """The case as a function with a source, as if it had been typed into a notebook."""
+    if re.search(NEWER, case):
+        pytest.importorskip("numpy", "2.2")
     *steps, last = case.split("; ")
     body = "".join(f"    {line}\n" for line in [*steps, f"return {last}"])
     source, file = f"def f({', '.join(inputs(case, n))}):\n{body}", f"<case {CASES.index(case)}>"
@@ -155,6 +158,7 @@ def test_a_result_is_a_view_exactly_where_it_is_in_numpy(case):
 
 
 def test_every_function_of_numpy_in_the_table_has_a_case():
+    pytest.importorskip("numpy", "2.2")
     scope = {"np": np, "la": np.linalg, "fft": np.fft}
     names = {ast.unparse(node) for case in CASES for node in ast.walk(ast.parse(case))}
     covered = {eval(name, scope) for name in names if re.fullmatch(r"(np|la|fft)(\.\w+)+", name)}
