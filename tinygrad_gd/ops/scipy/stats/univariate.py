@@ -117,12 +117,12 @@ def nnlf(distribution: Any, theta: Any, x: Any) -> Value:
     return np.where(np.isnan(total) & ~np.isnan(double(x)).any(), np.inf, total)  # invalid parameters
 
 
-@stands_for(stats.rv_continuous.median)
+@stands_for(stats.rv_continuous.median, stats.rv_discrete.median)
 def median(distribution: Any, /, *args: Any, **kwargs: Any) -> Value:
     return evaluate("ppf", distribution, 0.5, *args, **kwargs)
 
 
-@stands_for(stats.rv_continuous.interval)
+@stands_for(stats.rv_continuous.interval, stats.rv_discrete.interval)
 def interval(distribution: Any, /, confidence: Any, *args: Any, **kwargs: Any) -> tuple[Value, ...]:
     tail = (1 - double(confidence)) / 2
     return tuple(evaluate("ppf", distribution, q, *args, **kwargs) for q in (tail, 1 - tail))
@@ -152,7 +152,8 @@ def _moment(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Value
 
 
 for _name in ("mean", "var", "std"):
-    stands_for(getattr(stats.rv_continuous, _name))(functools.partial(_moment, _name))
+    _methods = getattr(stats.rv_continuous, _name), getattr(stats.rv_discrete, _name)  # one before SciPy 1.18
+    stands_for(*_methods)(functools.partial(_moment, _name))
 
 
 class Frozen:
