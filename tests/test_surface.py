@@ -59,6 +59,7 @@ def test_the_hessian_by_a_series_in_a_nest():
     ("mistake", "text"),
     [
         (lambda: gd.hvp(cost)(THETA, pd.Series({"x": 1, "y": 2})), "Expected the labels"),
+        (lambda: gd.Tensor({"a": 1}), "got a dict"),
         (lambda: gd.grad(np.sum)({1, 2}), "can't be a set"),
         (lambda: gd.explain(np.sin, 1.0, argnums=1.5), "not a position"),
         (lambda: gd.check_gradient(np.sin, 1.0, argnums="a"), "not a position"),

@@ -19,7 +19,7 @@ Value = Any  # a number, an array or a Tensor: rules and NumPy functions take an
 Shape = tuple[int, ...]
 Settings = dict[str, Any]  # hashable values, never edited
 
-_next_serial = itertools.count().__next__
+next_serial = itertools.count().__next__
 
 
 class Node:
@@ -64,7 +64,7 @@ class Node:
         self.value = value
         self.trace = trace
         self.place = place
-        self.serial = _next_serial()
+        self.serial = next_serial()
 
     def __repr__(self) -> str:
         return f"<{self.op.name} {self.dtype}{list(self.shape)}>"

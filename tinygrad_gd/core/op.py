@@ -250,6 +250,8 @@ def as_array(value: Any) -> Any:
             raise KindError("np.matrix gives `*` another meaning. Convert it with np.asarray, and use `@`.")
         if type(value).__name__ == "MaskedArray" and np.ma.is_masked(value):
             raise KindError("A masked array would lose its mask. Use `.filled(np.nan)` with np.nansum.")
+        if isinstance(value, dict):
+            raise KindError("Expected numbers, but got a dict. Make one array or gd.Tensor of each entry.")
         value = np.asarray(value)
     if value.dtype.kind not in "biufc":
         raise KindError(f"Expected numbers, but got {value.dtype} data. Convert it with `.astype(float)`.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .errors import Error, EscapeError, Place
-from .graph import Node, Value, _next_serial, evaluate
+from .graph import Node, Value, evaluate, next_serial
 
 MAX_NODES = 4_000_000
 
@@ -36,7 +36,7 @@ class Trace:
     def __init__(self) -> None:
         self.parent = current.get()
         self.root: Trace = self if self.parent is None else self.parent.root
-        self.serial = _next_serial()
+        self.serial = next_serial()
         self.open = True
 
     def __enter__(self) -> Trace:

@@ -28,7 +28,7 @@ from ..ops.shapes import BROADCAST, RESHAPE
 from .listing import ANY_LENGTH, IDENTITY, OWN_ROW, Listing, Step, reached, step_of
 from .row_axes import COMBINE, SELECTED, cuts
 from .row_labels import CoupledRowsError, Label, Labels, Space, coupled, fits, length_of, selection_in
-from .simplify import _is_identity, simplify
+from .simplify import is_identity, simplify
 
 
 class Pass(NamedTuple):
@@ -88,7 +88,7 @@ def _describe(outputs: Sequence[Node], data: dict[Node, Any]) -> tuple[Listing, 
         elif node.op is CONSTANT and _is_uniform(node.value):  # such as np.ones(len(y))
             steps.append(step_of(as_node(node.value.flat[0]), ()))
             steps.append(Step(BROADCAST, (len(steps) - 1,), (("shape", node.shape),), node.shape, node.dtype))
-        elif node.op is CONSTANT and _is_identity(node):
+        elif node.op is CONSTANT and is_identity(node):
             steps.append(Step(IDENTITY, (), (), node.shape, node.dtype))
         else:
             role = ("rows", True) if node in data else ("counts", _counts(node))

@@ -135,7 +135,7 @@ class Simplifier:
                 return self.fitted(same, shape, dtype)
         elif op in (RESHAPE, TRANSPOSE, BROADCAST, INDEX):
             return self.moved(op, inputs, settings, shape)
-        elif op is MATMUL and not self.careful and _is_identity(inputs[1]):  # a batch of unit vectors
+        elif op is MATMUL and not self.careful and is_identity(inputs[1]):  # a batch of unit vectors
             return self.fitted(inputs[0], shape, dtype)
         elif op is SCATTER:
             return self.scattered(inputs, settings["keys"], shape, dtype)
@@ -225,7 +225,7 @@ class Simplifier:
         return self.fitted(new[order[-1]], shape, dtype)
 
 
-def _is_identity(node: Node) -> bool:
+def is_identity(node: Node) -> bool:
     square = node.op is CONSTANT and len(node.shape) == 2 and node.shape[0] == node.shape[1]
     return square and np.array_equal(node.value, np.eye(node.shape[0]))
 

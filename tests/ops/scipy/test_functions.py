@@ -1,16 +1,17 @@
 """Every SciPy function that we register, against the function itself and against finite differences."""
 
+import importlib
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from scipy import fft, integrate, interpolate, linalg, optimize, signal, sparse, spatial, special, stats
+from scipy import fft, integrate, interpolate, linalg, signal, sparse, spatial, special, stats
 from scipy.spatial import distance
 from support import central_difference
 
 import tinygrad_gd as gd
-from tinygrad_gd.core.dispatch import TABLE, lookup
+from tinygrad_gd.core.dispatch import ON_DEMAND, TABLE
 
 random = np.random.default_rng(0)
 V, W = random.uniform(0.5, 1.5, (2, 4))
@@ -208,7 +209,8 @@ def test_value_and_two_derivatives(function, call, arrays):
 
 def test_every_function_has_a_case():
     """Ufuncs, distributions of one variable and solvers have files of their own, with the same check."""
-    lookup(optimize.brentq)
+    for module in ON_DEMAND.values():
+        importlib.import_module(module)
     ours = {
         f for f, meaning in TABLE.items() if "scipy" in getattr(getattr(meaning, "func", 0), "__module__", "")
     }
@@ -222,6 +224,7 @@ def test_every_function_has_a_case():
     missing = {f for f in ours - {p.values[0] for p in CASES} if not f.__module__.startswith(elsewhere)}
     apart = ("ndimage", "smoothers", "rotations", "summaries")  # in test_filters_and_metrics.py
     missing = {f for f in missing if not getattr(TABLE[f].args[1], "__module__", "").endswith(apart)}
+    missing -= {integrate.fixed_quad}  # it takes a callback, so it is in capture/test_callbacks.py
     assert len(ours) > 100
     assert {f.__qualname__ for f in missing if "_frozen" not in f.__qualname__} == set()
 

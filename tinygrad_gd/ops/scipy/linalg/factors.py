@@ -10,8 +10,9 @@ from scipy import linalg
 from ....core.dispatch import dispatch
 from ....core.graph import Value
 from ....core.op import Op, as_tensor
+from ...linalg import adjoint
 from ..calls import array, inexact, stands_for, unsupported
-from .solves import adjoint, cholesky, mirrored, solve_triangular, square, triangle
+from .solves import cholesky, mirrored, solve_triangular, square, triangle
 
 
 @stands_for(linalg.lu_factor)

@@ -10,8 +10,9 @@ from scipy import linalg
 from ....core.graph import Value
 from ....core.op import Op
 from ...arithmetic import STOP_GRADIENT
+from ...linalg import adjoint
 from ..calls import array, stands_for, unsupported
-from .solves import SYLVESTER, adjoint, square
+from .solves import SYLVESTER, square
 
 # These rules need no eigenvalues, so repeated ones are no trouble.
 

@@ -11,12 +11,8 @@ from ....core.dispatch import Function
 from ....core.errors import InputError
 from ....core.graph import Value
 from ....core.op import Op
+from ...linalg import adjoint
 from ..calls import inexact, stands_for, unsupported
-
-
-def adjoint(a: Value) -> Value:
-    a = np.swapaxes(a, -1, -2)
-    return np.conjugate(a) if a.dtype.kind == "c" else a
 
 
 def triangle(a: Value, lower: bool, strict: bool = False) -> Value:
