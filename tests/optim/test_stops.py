@@ -245,3 +245,12 @@ def test_creeping_along_the_edge_of_the_domain_ends_early_and_suggests_bounds():
         fit = gd.minimize(garch, [0.05, 0.1, 0.8, 0.05, 7])
     assert fit.steps < 2000
     assert "kinks" not in fit.reason
+
+
+def test_a_saddle_that_rises_along_every_straight_line():
+    def peano(t):
+        return (t[1] - t[0] ** 2) * (t[1] - 2 * t[0] ** 2) + t[0] ** 6
+
+    fit = gd.minimize(peano, [0, 0])  # on the valley floor it is x⁶ − x⁴/4, least at x² = 1/6
+    assert fit.converged
+    assert fit.cost == pytest.approx(-1 / 432)

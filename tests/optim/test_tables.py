@@ -31,6 +31,7 @@ def both(J, data, **options):
         (lambda t, X, y: np.mean((X @ t - y) ** 2), (frame[["a", "b"]], frame.y), {"batch_size": 1}),
         (lambda t, X, y: np.mean((X.values @ t - y) ** 2), (frame[["a", "b"]], frame.y.to_numpy()), {}),
         (lambda t, d: (residual(t, d) ** 2).mean(), gappy, {"sampling": "replace"}),
+        (lambda t, d: (residual(t, d) ** 2).mean(), frame.astype("f4"), {"l1": 0.1, "bounds": (0, 1)}),
         (lambda t, d: np.mean((t[d.group.to_numpy()] * d.flag + d[["a", "b"]] @ t - d.y) ** 2), mixed, {}),
     ],
 )
@@ -84,3 +85,13 @@ def test_standard_errors_count_the_rows_that_pandas_keeps(data):
     variance = np.linalg.lstsq(X, y)[1] / (len(y) - 2)
     fit = gd.minimize(lambda t, d: np.mean(residual(t, d) ** 2 / 2), [0, 0], data=data)
     np.testing.assert_allclose(fit.standard_errors(), np.sqrt(variance * np.diag(np.linalg.inv(X.T @ X))))
+
+
+def test_a_cost_that_edits_its_table_is_called_at_every_step():
+    def J(t, d):
+        d["a"] *= 1.01
+        return np.mean(residual(t, d) ** 2)
+
+    options = {"optimizer": gd.optim.GradientDescent(0.02), "steps": 10}
+    plain, usual = (gd.minimize(J, [0, 0], data=frame.copy(), compile=c, **options) for c in (False, None))
+    np.testing.assert_allclose(usual.theta, plain.theta, rtol=1e-11)

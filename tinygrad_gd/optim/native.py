@@ -88,7 +88,7 @@ class Traced:
             raise ImpureError
         if tables.tables:  # J may also go by the kind of index, or by its name
             objective, (state, order, *_) = run.objective, arguments
-            cost = objective.cost(state[2], objective.rows.take(order[0]))
+            cost = objective.point(state[2], objective.rows.take(order[0])).cost
             if not abs(evaluate(self.recording.outputs[0]) - cost) <= 100 * objective.noise(cost):
                 raise TypeError("the cost differs on pandas' own tables")
         self.loop = Loop(self.recording.inputs, self.recording.outputs, self.recording.guards, logged=2)

@@ -97,7 +97,7 @@ class Objective:
         if self.surveyed:
             return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
         notes: list[Survey] = []
-        snapshot = None if self.compile is False else Snapshot(self.function)
+        snapshot = None if self.compile is False else Snapshot(self.function, *filter(is_table, batch))
         self.function.may_compile, self._surveyed_rows = self.compile is not False, _length(batch)
         value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
         self._pure = snapshot and snapshot.untouched()

@@ -39,20 +39,19 @@ def examine(
     if not math.isfinite(magnitude):  # the curvature has overflowed
         return Finding("unfinished")
     grain = 4 * eps * np.abs(theta)
-    if _at_pole(objective, point, start, np.abs(slope) @ grain + curved.diagonal @ grain**2):
+    if _at_pole(objective, point, start, float(np.abs(slope) @ grain + curved.diagonal @ grain**2)):
         return Finding("unbounded")
     noise = 16 * objective.noise(point.cost) + 4 * eps * magnitude
 
     weak = np.abs(curved.values) <= 1e4 * eps * np.max(np.abs(curved.values))
-    along = curved.vectors.T @ (slope / curved.scale)
-    newton = -curved.vectors[:, ~weak] @ (along[~weak] / np.abs(curved.values[~weak])) / curved.scale
+    along, newton = curved.vectors.T @ (slope / curved.scale), _newton_step(curved, weak, slope)
     tilt = curved.vectors[:, weak] @ along[weak]  # the slope that no curvature answers
     tol = max(tol, math.sqrt(eps))
     reach = np.maximum(np.abs(theta), np.fmin(natural, peak))
-    close = np.all(np.abs(newton) <= tol * reach)
+    close = bool(np.all(np.abs(newton) <= tol * reach))
     if not close and np.all(np.abs(newton) <= tol * np.maximum(reach, tol * peak)):
         # Where θ and the cost both vanish, only the way that they have come gives a scale.
-        close = -slope @ newton <= tol**2 * abs(objective.cost(start) - point.cost)
+        close = bool(-slope @ newton <= tol**2 * abs(objective.cost(start) - point.cost))
     blur = (
         objective.noise(point.cost) + eps * math.sqrt(abs(point.cost) * magnitude) + eps**2 * 100 * magnitude
     )
@@ -81,8 +80,19 @@ def examine(
         if min(rises) < 1 and max(rises) > 100 and not (hinged and not slope @ direction):
             onward = direction if rises[0] > rises[1] else -direction  # the cost has levelled off this way
             return Finding("unbounded" if (theta - start) / size @ (onward / size) > 0.3 else "plateau")
+    for vector in curved.vectors[:, weak].T[: 0 if weak.all() else 4]:  # the way down may be a curve
+        move = 1e-2 * vector / curved.scale / np.max(np.abs(vector / curved.scale) / size)
+        aside = objective.trial(objective.region.clip(theta + move))
+        back = _newton_step(curved, weak, objective.face(aside).slope)
+        if objective.trial_cost(lower := objective.region.clip(aside.theta + back)) < point.cost - noise:
+            return Finding("saddle", lower)
     floor = hinged and point.cost == 0  # a hinge loss with nothing left to gain
     return Finding("plateau" if flat == len(directions) and weak.all() and not floor else "minimum")
+
+
+def _newton_step(curved: Spectrum, weak: Vector, slope: Vector) -> Vector:
+    firm = curved.vectors[:, ~weak]
+    return np.asarray(-firm @ (firm.T @ (slope / curved.scale) / np.abs(curved.values[~weak])) / curved.scale)
 
 
 def _at_pole(objective: Objective, point: Point, start: Vector, blur: float) -> bool:
