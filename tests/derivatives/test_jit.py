@@ -93,3 +93,9 @@ def test_integers_that_outgrow_a_float_in_a_long_loop_stay_exact():
         return seed
 
     assert gd.jit(congruential)(np.array([42]))[0] == congruential(42)
+
+
+def test_a_function_that_reads_an_iterator_is_not_frozen():
+    weights = iter([1.0, 2.0, 3.0])
+    fast = gd.jit(gd.grad(lambda t: t * next(weights)))
+    assert [fast(0.5) for _ in range(3)] == [1, 2, 3]

@@ -37,7 +37,7 @@ class Snapshot:
         generators = [*survey.generators, ("np.random", np.random), ("random", random)]
         self._states = [(label, generator, state_of(generator)) for label, generator in generators]
         self._unseeded = next(filter(None, (reads(code).unseeded for code in survey.codes)), None)
-        self._serial, self._iterators = next_serial(), survey.iterators
+        self._serial, self.has_iterators = next_serial(), survey.iterators
 
     def _watch(self, label: str, test: str, **objects: Any) -> None:
         """The objects are passed by name, so none of the user's text gets into the expression."""
@@ -76,7 +76,7 @@ class Snapshot:
 
     def untouched(self) -> bool:
         """Is it certain that nothing has been changed, drawn or advanced since?"""
-        return not (self._iterators or self.changed() or self.drew_random())
+        return not (self.has_iterators or self.changed() or self.drew_random())
 
     def _holds(self, test: str) -> bool:
         try:

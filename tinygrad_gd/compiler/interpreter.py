@@ -22,7 +22,7 @@ from ..ops.mutation import PUT
 from ..ops.products import MATMUL
 from ..ops.reductions import MAX, MIN, SUM
 from ..ops.selection import MAXIMUM, MINIMUM
-from ..rewrite.simplify import Simplifier, is_pointwise
+from ..rewrite.simplify import Simplifier
 from .builder import INT
 from .machine import machine
 from .opcodes import DOUBLE, WORDS, Opcode, case_of, loop
@@ -62,7 +62,7 @@ def _is_huge(value: Value) -> bool:
 def can_sweep(live: Sequence[Node]) -> bool:
     ops = {node.op for node in live} - _SWEPT
     return suits(live) and all(
-        op.name in _SMOOTH or (is_pointwise(op) and (op.native or op.expand)) for op in ops
+        op.name in _SMOOTH or (op.pointwise and (op.native or op.expand)) for op in ops
     )
 
 
@@ -220,7 +220,7 @@ class _Writer:
     def translate(self, node: Node, operands: list[Slots]) -> Slots | None:
         """The slots of the result, or None if NumPy has to compute it."""
         op, dtype, inputs = node.op, node.dtype, node.inputs
-        if is_pointwise(op):
+        if op.pointwise:
             if len(inputs) > WORDS - 2 or (op is MULTIPLY and dtype.kind == "i"):  # a slot holds 53 bits
                 return None
             kinds = [(_as_used(n, dtype), known(n) if op.expand else None) for n in inputs]

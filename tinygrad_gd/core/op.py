@@ -51,6 +51,7 @@ class Op:
         The same function in simpler ops, for the compiler. With neither, the op runs in NumPy.
     """
 
+    pointwise = False  # each entry of its result comes from the same entry of its inputs
     pure = True  # its rules read nothing but their arguments, so what they record can be kept
 
     def __init__(
@@ -164,6 +165,8 @@ class Elementwise(Op):
     `selects` is for ops that pass one input on and drop another, as `where` and `maximum` do. For each
     input, it says which entries are passed on. What is dropped gets no gradient, even if it is NaN.
     """
+
+    pointwise = True
 
     def __init__(
         self,

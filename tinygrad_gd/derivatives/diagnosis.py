@@ -15,7 +15,6 @@ from ..core.backprop import AFTER_BACKWARD, backprop, between, fit
 from ..core.errors import NonFiniteWarning, Place, UnsupportedError, warn
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import LEAF, VARIABLE, Flow, Linear
-from ..rewrite.branches import is_pointwise
 
 Finding = tuple[str, Place]
 
@@ -94,7 +93,7 @@ def _first_bad_slope(outputs: Sequence[Node], variables: Sequence[Node]) -> Find
     def watch(node: Node, i: int, upstream: Value, flow: Any) -> None:
         if found or type(flow) is not tuple or (bad := ~np.isfinite(flow[0])).any() is np.False_:
             return
-        bad = bad if is_pointwise(node) else np.ones(node.shape, bool)[()]
+        bad = bad if node.op.pointwise else np.ones(node.shape, bool)[()]
         if step := _bad_source(node, bad):
             found.append(_first_bad_value(*step, node.place))
         else:
@@ -115,13 +114,13 @@ def _entry(source: Node, node: Node, index: tuple[int, ...]) -> Value:
 
 def _has_zero(node: Node, bad: Value) -> bool:
     """Is this infinity a pole, such as log(0) or 1 / 0, rather than an overflow?"""
-    return is_pointwise(node) and any(abs(_entry(n, node, _first(bad))) in (0, 1) for n in node.inputs[-1:])
+    return node.op.pointwise and any(abs(_entry(n, node, _first(bad))) in (0, 1) for n in node.inputs[-1:])
 
 
 def _describe(node: Node, bad: Value) -> str:
     """The step with its numbers filled in, such as "sqrt(-1) gives nan, at entry [3] of shape (5,)"."""
     index = _first(bad)
-    if is_pointwise(node):
+    if node.op.pointwise:
         inputs = [f"{_entry(n, node, index):.6g}" for n in node.inputs]
     else:
         inputs = [np.array2string(np.asarray(evaluate(n)), threshold=6, edgeitems=2) for n in node.inputs[:3]]

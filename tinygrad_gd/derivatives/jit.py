@@ -138,6 +138,8 @@ class Jit(Transformed[P]):
     ) -> Branch | None:
         signature.credit = min(signature.credit, MOST_BRANCHES * CALLS_PER_TRACE) - CALLS_PER_TRACE
         before = Snapshot(self.function, *signature.statics)
+        if before.has_iterators:
+            return None  # we could not tell when one has moved on
         sound = [other for other in list(self.signatures.values()) if self.writes and not other.changed()]
         try:
             recording = record(self.function, args, kwargs, alarms=True, hasty=not signature.careful)

@@ -13,7 +13,6 @@ from ..core.op import CONSTANT
 from ..ops.arithmetic import ADD, MULTIPLY, SUBTRACT
 from ..ops.indexing import INDEX
 from ..ops.reductions import MEAN, SUM
-from ..rewrite.branches import is_pointwise
 
 _SYMBOLS = {ADD: "+", SUBTRACT: "-", MULTIPLY: "*"}
 _NEW_AXIS = re.compile(r",\s*None\s*\]|newaxis|expand_dims")
@@ -42,9 +41,7 @@ def _is_mistake(table: Node, column: Node, row: Node, order: Sequence[Node]) -> 
     after = {table}
     for node in order:
         if not after.isdisjoint(node.inputs):
-            if not (
-                is_pointwise(node) or node.op in (SUM, MEAN) or set(node.shape) <= {1} and _is_view(node)
-            ):
+            if not (node.op.pointwise or node.op in (SUM, MEAN) or set(node.shape) <= {1} and _is_view(node)):
                 return False
             after.add(node)
     return True
@@ -62,7 +59,7 @@ def _is_deliberate(column: Node, place: Place) -> bool:
             return True
         if node.op is CONSTANT and _source_adds_axis(place):
             return True
-        if is_pointwise(node):
+        if node.op.pointwise:
             sources = [n for n in node.inputs if n.shape == column.shape and n not in seen]
             seen.update(sources)
             columns += sources

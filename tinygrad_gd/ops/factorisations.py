@@ -183,7 +183,8 @@ def eigh(a: Value, UPLO: str = "L") -> Any:
 def eig(a: Value) -> Any:
     a = matrices(a)
     values, vectors = EIG.factors(a)
-    real = a.dtype.kind == "f" and np.all(values.imag == 0)
+    may_be_real = np.linalg.eig(np.eye(1, dtype=a.dtype))[0].dtype.kind == "f"  # newer NumPy never is
+    real = may_be_real and np.all(values.imag == 0)
     return named(np.linalg.eig)(*(x.real if real else x for x in (values, vectors)))
 
 

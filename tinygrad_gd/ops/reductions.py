@@ -34,6 +34,8 @@ def count(shape: Shape, axis: Shape) -> int:
 class Reduction(Elementwise):
     """Its rule is the local derivative, shaped like x: `rule(out, x, axis)`, where `out` keeps its axes."""
 
+    pointwise = False
+
     def __init__(self, name: str, compute: Function, rule: Function | None, **forms: Any) -> None:
         selects = forms.pop("selects", None)
         forms.setdefault("formula", f"np.{name}({{0}}, axis={{axis}}, keepdims={{keepdims}})")

@@ -18,7 +18,6 @@ from ..ops.joining import CONCATENATE, STACK
 from ..ops.products import MATMUL
 from ..ops.reductions import Reduction
 from ..ops.shapes import BROADCAST, RESHAPE, TRANSPOSE
-from .simplify import is_pointwise
 
 
 def batched(
@@ -34,7 +33,7 @@ def batched(
         if node in many or many.keys().isdisjoint(node.inputs):
             continue
         op, settings, x = node.op, node.settings, many.get(node.inputs[0])
-        if is_pointwise(op):
+        if op.pointwise:
             operands = [
                 many[n] if n in many else wrap(n)[..., None] if n.shape else wrap(n) for n in node.inputs
             ]

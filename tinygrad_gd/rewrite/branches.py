@@ -10,7 +10,6 @@ from ..core.backprop import remade
 from ..core.graph import Node, Value, walk
 from ..core.op import Elementwise, Linear, as_node, as_tensor, known
 from ..core.tensor import wrap
-from ..ops.reductions import Reduction
 
 REACH = 48  # how many nodes back from a branch we look, which keeps the work linear in the graph
 
@@ -49,17 +48,13 @@ UNDECIDED = Elementwise(
 )
 
 
-def is_pointwise(node: Node) -> bool:
-    return isinstance(node.op, Elementwise) and not isinstance(node.op, Reduction)
-
-
 def switch_of(step: Node, varies: Callable[[Node], bool]) -> Node | None:
     """The one condition or sign that a step such as `tau - (r < 0)` hangs on."""
     for _ in range(REACH):
         if step.dtype == bool or step.op.name in STEPS:
             return step
         sources = {n for n in step.inputs if varies(n)}
-        if len(sources) != 1 or step.op.flat or not is_pointwise(step):
+        if len(sources) != 1 or step.op.flat or not step.op.pointwise:
             break
         (step,) = sources
     return None
@@ -82,7 +77,7 @@ def has_no_pole(branches: Sequence[Node], live: Collection[Node]) -> Iterator[Va
     found = dict.fromkeys((n for n in branches if n in live), True)  # node -> do its entries line up?
     waiting = list(found)
     for node in waiting:  # the list grows as we go
-        pointwise = is_pointwise(node)
+        pointwise = node.op.pointwise
         if len(waiting) < REACH and (pointwise or isinstance(node.op, Linear)):
             for source in node.inputs[:REACH]:
                 if source in live and source not in found:
@@ -118,7 +113,7 @@ def moves_with(branches: Sequence[Node], comparison: Node, live: Collection[Node
             compared.add(node := sources[0])
     waiting = [n for n in branches if n in live and n not in compared]
     for node in waiting:  # the list grows as we go
-        if not is_pointwise(node) or node.op.name == "variable" or len(waiting) > REACH:
+        if not node.op.pointwise or node.op.name == "variable" or len(waiting) > REACH:
             return False
         waiting.extend(n for n in node.inputs if n in live and n not in compared and n not in waiting)
     return True

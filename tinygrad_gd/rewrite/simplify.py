@@ -18,7 +18,6 @@ from ..core.op import (
     MASKED,
     NO_SETTINGS,
     PYTHON_DTYPES,
-    Elementwise,
     Op,
     as_node,
     as_tensor,
@@ -31,7 +30,6 @@ from ..ops.indexing import ARRAY, INDEX, SCATTER, pieces_of
 from ..ops.joining import STACK
 from ..ops.logic import AND
 from ..ops.products import MATMUL
-from ..ops.reductions import Reduction
 from ..ops.selection import ABSOLUTE, WHERE
 from ..ops.shapes import BROADCAST, RESHAPE, TRANSPOSE
 from .factors import hoist_factors
@@ -63,10 +61,6 @@ def simplify(
         else:
             new[node] = builder.constant(node) if node.op is not INPUT else node
     return hoist_factors([new[node] for node in outputs], builder)
-
-
-def is_pointwise(op: Op) -> bool:
-    return isinstance(op, Elementwise) and not isinstance(op, Reduction)
 
 
 class Simplifier:
@@ -122,11 +116,9 @@ class Simplifier:
             op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f"
         ):  # σ(z) and σ(-z) share exp(-|z|)
             return self.make(op, inputs[0].inputs, settings, shape, dtype)
-        if (
-            op.flat and not is_pointwise(op) and all(n.op is CONSTANT for n in inputs)
-        ):  # indices, worked out once
+        if op.flat and not op.pointwise and all(n.op is CONSTANT for n in inputs):  # indices, worked out once
             return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
-        if is_pointwise(op):
+        if op.pointwise:
             if shape and any(n.op is BROADCAST for n in inputs):  # compute on the small operands, then spread
                 small = [n.inputs[0] if n.op is BROADCAST else n for n in inputs]
                 inner = np.broadcast_shapes(*[n.shape for n in small])

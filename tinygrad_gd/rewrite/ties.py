@@ -30,7 +30,6 @@ from .branches import (
     STEPS,
     UNDECIDED,
     has_no_pole,
-    is_pointwise,
     moves_with,
     switch_of,
     switched,
@@ -259,7 +258,7 @@ def _kinks_meet(graph: _Graph) -> bool:
         if node not in feeds and node.op not in KINKS:
             continue
         flags = [after[n] for n in dict.fromkeys(node.inputs) if n in after]
-        if not is_pointwise(node):
+        if not node.op.pointwise:
             flags = [flag.any() if flag.shape else flag for flag in flags]
         if node.op in KINKS and (flags or node in feeds):
             tied = _tied(node)

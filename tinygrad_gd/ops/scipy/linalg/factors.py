@@ -78,6 +78,8 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, *, check_fi
 @stands_for(linalg.eig)
 def eig(a: Any, *, check_finite: bool = True) -> Value:
     values, vectors = np.linalg.eig(square(a))
+    if vectors.dtype.kind == "c" and square(a).dtype.kind == "f" and np.all(values.imag == 0):
+        vectors = vectors.real
     return values.astype(np.promote_types(values.dtype, np.complex64)), vectors
 
 
