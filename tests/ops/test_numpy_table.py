@@ -26,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 TEXT = Path(__file__).with_name("numpy_cases.txt").read_text()
 LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
 NEWER = r"cumulative_|unstack|matvec|vecmat|cov\(m\[:1\]"  # what NumPy added or mended up to 2.2
+OLDER = r"row_stack|cross\(u\[:2\]"  # what it has removed since
 CASES = [line.removeprefix("+ ") for line in LINES]
 RUNS = [(case, 3) for case in CASES] + [(line[2:], 23) for line in LINES if line.startswith("+")]
 assert SMALL < 23 * 23
@@ -66,6 +67,8 @@ def function(case, n):
     """The case as a function with a source, as if it had been typed into a notebook."""
     if re.search(NEWER, case):
         pytest.importorskip("numpy", "2.2")
+    if re.search(OLDER, case) and not hasattr(np, "row_stack"):
+        pytest.skip("uses what this NumPy has removed")
     *steps, last = case.split("; ")
     body = "".join(f"    {line}\n" for line in [*steps, f"return {last}"])
     source, file = f"def f({', '.join(inputs(case, n))}):\n{body}", f"<case {CASES.index(case)}>"
@@ -158,7 +161,8 @@ def test_a_result_is_a_view_exactly_where_it_is_in_numpy(case):
 
 
 def test_every_function_of_numpy_in_the_table_has_a_case():
-    pytest.importorskip("numpy", "2.2")
+    for case in CASES:
+        function(case, 3)  # skips if this NumPy lacks one
     scope = {"np": np, "la": np.linalg, "fft": np.fft}
     names = {ast.unparse(node) for case in CASES for node in ast.walk(ast.parse(case))}
     covered = {eval(name, scope) for name in names if re.fullmatch(r"(np|la|fft)(\.\w+)+", name)}
@@ -188,5 +192,6 @@ def test_every_op_is_reached_by_a_case(monkeypatch):
 
 def test_every_numpy_name_that_a_peer_differentiates_is_known():
     names = re.findall(r"^numpy\.(\S+)", shared("cases/peer_functions.txt").read_text(), re.MULTILINE)
+    names = [name for name in names if hasattr(np, name.split(".")[0])]
     missing = {name for name in names if not lookup(functools.reduce(getattr, name.split("."), np))}
     assert missing <= {"array", "full", "r_", "c_"}  # `capture/` redirects these
