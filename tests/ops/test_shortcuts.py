@@ -25,6 +25,8 @@ def test_pairs(quick, ufunc):
     for a, b, sides in itertools.product(VALUES, VALUES, [(0,), (1,), (0, 1)]):
         if {np.shape(a), np.shape(b)} == {(4,), (600,)}:
             continue
+        if quick is operator.pow and type(b) is int and sides == (1,) and np.__version__ < "2.3":
+            continue  # an older array reads a whole exponent by __index__, which leaves a guard
         with Trace() as root:
             pair = [wrap(placeholder(x, root)) if k in sides else x for k, x in enumerate((a, b))]
             ours, theirs = quick(*pair).node, TABLE[ufunc](*pair).node
