@@ -135,6 +135,14 @@ def view(op: Op, tensor: Tensor, **settings: Any) -> Tensor:
     return result
 
 
+def detached(result: Value, arguments: Any) -> Value:
+    """A function's result, which is no view unless of an argument, whatever steps we made it from."""
+    if type(result) is not Tensor or not isinstance(result._cell, View):
+        return result
+    cells = [x._cell.cell for x in arguments if isinstance(x, Tensor) and x._cell]
+    return result if result._cell.cell in cells else wrap(result.node)
+
+
 def _copies(op: Op, state: Cell | View | None, node: Node) -> bool:
     """Reshaping a strided view, such as a transpose, may give a copy."""
     if op.name != "reshape" or not isinstance(state, View):
