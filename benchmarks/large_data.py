@@ -7,6 +7,7 @@
 """
 
 import argparse
+import importlib
 import os
 import resource
 import subprocess
@@ -99,6 +100,10 @@ def memmap(folder, scale):
         print(f"  {name:12}{memory:8.3f} s{disk:8.3f} s{disk / memory:8.2f}")
 
 
+def load_dask_array():
+    importlib.import_module("dask.array")
+
+
 def dask(folder, scale):
     import dask.array as da
     from dask_glm.algorithms import lbfgs
@@ -111,7 +116,8 @@ def dask(folder, scale):
         chunk = -(-rows // 4)
         data = client.persist([da.from_array(X, (chunk, COLUMNS)), da.from_array(y, chunk)])
         wait(data)
-        print(f"{rows:,} × {COLUMNS} on two Dask workers, one run each, with imports and compiling")
+        client.run(load_dask_array)  # both need it, and whichever ran first would pay a second for it
+        print(f"{rows:,} × {COLUMNS} on two Dask workers, one run each, with our import and compiling")
         ours, fit = timed(lambda: gd.minimize(logistic, START, data=tuple(data)))
         theirs, theta = timed(lambda: lbfgs(*data, regularizer=None))
     print(f"  tinygrad_gd {ours:8.2f} s  cost {fit.cost:.10f}")

@@ -21,7 +21,7 @@ class Row(NamedTuple):
     engines: tuple  # ours, then the peers
     build: Callable  # (engine's name, engine) -> a call with no arguments, which gives the answer
     cold: bool = False  # time the first call, with its tracing and compiling, in place of later ones
-    tolerance: float = 1e-8
+    tolerance: float | None = 1e-8  # between our answer and each peer's
 
 
 def derivative(kind, maker, size, _, engine):
@@ -59,7 +59,7 @@ def scalar_graph(steps, name, _):
     return backward
 
 
-def default_minimum(cost, start, name, _):
+def default_minimum(cost, start, lowest, name, _):
     if name == "SciPy":
         from scipy.optimize import minimize
     else:
@@ -68,6 +68,8 @@ def default_minimum(cost, start, name, _):
     def run():
         with warnings.catch_warnings(action="ignore"):
             fit = minimize(cost, start)
+        if name != "SciPy" and lowest and not (fit.converged and fit.cost <= lowest + 1e-6 * abs(lowest)):
+            raise AssertionError(f"it ended at {fit.cost}, where the minimum is {lowest}: {fit.reason}")
         return fit.fun if name == "SciPy" else fit.cost
 
     return run
@@ -110,8 +112,11 @@ def all_rows():
     for job in descents.JOBS:
         peers = ("jax.jit", "scikit-learn") if job.rule == "sgd" and job.batch == 1 else ("jax.jit",)
         yield Row("descent", str(job), ("gd", *peers), job.build, cold=True, tolerance=0.05)
-    problems = [("everyday minima", case.name, case.cost, case.theta0) for case in everyday_costs()]
-    problems += [("larger minima", make.__name__, *make()) for make in descents.LARGER]
-    for table, name, cost, start in problems:
-        build = functools.partial(default_minimum, cost, start)
-        yield Row(table, name.replace("_", " "), ("gd", "SciPy"), build, cold=True, tolerance=np.inf)
+    problems = [
+        ("everyday minima", case.name, case.cost, case.theta0, case.minimum) for case in everyday_costs()
+    ]
+    problems += [("larger minima", make.__name__, *make(), np.inf) for make in descents.LARGER]
+    for table, name, cost, start, lowest in problems:
+        build = functools.partial(default_minimum, cost, start, lowest)
+        # SciPy misses some of these minima, so ours is checked against the known one, or else must converge.
+        yield Row(table, name.replace("_", " "), ("gd", "SciPy"), build, cold=True, tolerance=None)

@@ -90,7 +90,7 @@ def report(rows, results):
             if ours is None or not any(peers):
                 sys.exit(f"{table}: {row.name} has no time for us, or none for any peer.")
             for peer in filter(None, peers):
-                if not np.allclose(ours[1], peer[1], rtol=row.tolerance, atol=0):
+                if row.tolerance and not np.allclose(ours[1], peer[1], rtol=row.tolerance, atol=0):
                     sys.exit(f"{table}: {row.name} has the answers {ours[1]} and {peer[1]}.")
             ratio = min(peer[0] for peer in peers if peer) / ours[0]
             ratios.setdefault(table, []).append(ratio)

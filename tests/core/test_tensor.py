@@ -129,3 +129,13 @@ def test_a_squeezed_entry_is_still_a_view():
         return entry * u[0]
 
     assert gd.value_and_grad(J)([2.0]) == (49, [42])
+
+
+def test_a_result_made_from_views_is_an_array_of_its_own():
+    def J(t):
+        ordered = np.sort(np.asarray(t), 0)
+        same = ordered.reshape(3, 2)
+        ordered *= 2
+        return same.sum()
+
+    assert gd.grad(J)(np.arange(6.0).reshape(2, 3)).tolist() == [[2] * 3] * 2

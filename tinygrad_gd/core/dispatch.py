@@ -15,10 +15,12 @@ from .errors import Error, UnsupportedError
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
-# function -> our version. Four keys are not functions to call: `np.ufunc` takes (ufunc, method, args,
-# kwargs) for ufunc methods and keywords, `None` takes (function, args, kwargs) for all that is not
-# listed, and `operator.iadd` takes (ufunc, tensor, other) for every augmented assignment.
-# "out" takes (result, out) for the keyword of that name.
+# function -> our version. These keys are not functions to call:
+#   np.ufunc       (ufunc, method, args, kwargs)   ufunc methods and keywords
+#   None           (function, args, kwargs)        all that is not listed
+#   operator.iadd  (ufunc, tensor, other)          every augmented assignment
+#   "out"          (result, out)                   the keyword of that name
+#   "result"       (result, args, kwargs)          every result, on its way out
 TABLE: dict[Any, Function] = {}
 
 # Once the user has imported the key, the module of ours that it names is loaded for that family's functions.
@@ -68,7 +70,7 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if ours is None:
         return TABLE[None](function, args, kwargs)
     try:
-        return ours(*args, **kwargs)
+        return TABLE["result"](ours(*args, **kwargs), args, kwargs)
     except TypeError as error:
         why = None if isinstance(error, Error) else _mismatch(function, ours, args, kwargs)
         if why is None:

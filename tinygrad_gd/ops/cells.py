@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.dispatch import implements
 from ..core.graph import Node, Value
 from ..core.op import Op, as_node
 from ..core.tensor import Tensor, wrap
@@ -135,11 +136,12 @@ def view(op: Op, tensor: Tensor, **settings: Any) -> Tensor:
     return result
 
 
-def detached(result: Value, arguments: Any) -> Value:
+@implements("result")
+def detached(result: Value, args: Any, kwargs: dict[str, Any]) -> Value:
     """A function's result, which is no view unless of an argument, whatever steps we made it from."""
     if type(result) is not Tensor or not isinstance(result._cell, View):
         return result
-    cells = [x._cell.cell for x in arguments if isinstance(x, Tensor) and x._cell]
+    cells = [x._cell.cell for x in (*args, *kwargs.values()) if isinstance(x, Tensor) and x._cell]
     return result if result._cell.cell in cells else wrap(result.node)
 
 

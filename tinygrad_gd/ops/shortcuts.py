@@ -17,7 +17,6 @@ from ..core.graph import Node, Settings, Shape, Value, evaluate
 from ..core.op import CONSTANT, LEAF, NO_SETTINGS, PYTHON_DTYPES, SMALL, Op, as_node
 from ..core.tensor import Tensor
 from .arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, SUBTRACT
-from .cells import detached
 from .indexing import INDEX
 from .reductions import MEAN, SUM
 
@@ -145,9 +144,7 @@ def _array_function(self: Tensor, function: Function, types: Any, args: Any, kwa
     result = None
     if function in _TOTALS and len(args) == 1 and not kwargs and args[0] is self and type(self) is Tensor:
         result = _single(_TOTALS[function], self, {"axis": tuple(range(len(self.shape))), "keepdims": False})
-    if result is None:
-        result = detached(_ordinary_function(self, function, types, args, kwargs), (*args, *kwargs.values()))
-    return result
+    return _ordinary_function(self, function, types, args, kwargs) if result is None else result
 
 
 def _entry(self: Tensor, index: Any) -> Any:
