@@ -183,3 +183,13 @@ def test_a_long_loop_is_swept_backwards_until_it_needs_masks():
         np.testing.assert_allclose(fast(np.array(t), series), expected, rtol=1e-6)
         (signature,) = fast.signatures.values()
         assert fast.compiled and bool(signature.branches[0].run.backward) == swept
+
+
+@pytest.mark.parametrize("n", [7, 1000])
+def test_more_sums_than_registers(n):
+    fast, x = (
+        gd.jit(lambda x, t: np.stack([np.sum(np.broadcast_to(t[k], x.shape)) for k in range(14)])),
+        np.ones(n),
+    )
+    np.testing.assert_allclose(fast(x, np.arange(14.0)), n * np.arange(14))
+    assert fast.compiled

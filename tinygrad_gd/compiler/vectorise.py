@@ -135,7 +135,7 @@ def _choose(nest: Nest, sizes: Sizes, vector_bytes: int) -> None:
         return
     weight = sum(lanes if is_scattered(e, vector) else cost_of(e) for e in body) + len(nest.statements)
     sums = sum(bool(s.reduced) for s in nest.statements)
-    room = 1 if weight > CALL else min(LONGEST_BODY // weight, ACCUMULATORS // max(sums, 1))
+    room = 1 if weight > CALL else min(LONGEST_BODY // weight, ACCUMULATORS // max(sums, 1) or 1)
     vectors = -(-extent[vector] // lanes)
     if any(
         cost_of(e) == CALL for e in body
