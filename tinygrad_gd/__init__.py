@@ -8,9 +8,9 @@ import typing as _typing
 from . import ops as _ops  # noqa: F401  (registers what NumPy's functions mean)
 from . import rewrite as _rewrite  # noqa: F401  (registers the stabilising rewrites)
 from .capture.custom import custom_op
-from .core.errors import Error, NonFiniteWarning
 from .core.tensor import Tensor
 from .derivatives import grad, hessian, hvp, jacobian, jit, jvp, stop_gradient, value_and_grad, vjp
+from .errors import Error, NonFiniteWarning
 
 __all__ = [
     "Error",

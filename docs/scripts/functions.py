@@ -12,7 +12,8 @@ import scipy
 from tinygrad_gd import Tensor
 from tinygrad_gd.capture.arrays import MAKERS
 from tinygrad_gd.capture.standins import CONSUMERS, STANDINS
-from tinygrad_gd.core.dispatch import ON_DEMAND, TABLE
+from tinygrad_gd.core.table import TABLE
+from tinygrad_gd.ops.routing import ON_DEMAND
 
 PAGE = Path(__file__).resolve().parent.parent / "functions.md"
 VERSIONS = "NumPy {}.{} and SciPy {}.{}".format(

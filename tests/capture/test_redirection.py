@@ -22,9 +22,9 @@ from support import central_difference
 import tinygrad_gd as gd
 from tinygrad_gd.capture import callees
 from tinygrad_gd.capture.calls import placeholder, run
-from tinygrad_gd.core.errors import line_of
 from tinygrad_gd.core.tensor import wrap
 from tinygrad_gd.core.trace import Trace
+from tinygrad_gd.errors import line_of
 
 X = np.array([[1.0, 2.0, 0.5], [1.0, -1.0, 3.0]])
 THETA = np.array([0.7, 1.3, 0.4])

@@ -17,9 +17,10 @@ from support import shared
 
 import tinygrad_gd as gd
 from tinygrad_gd.capture.nests import flatten
-from tinygrad_gd.core.dispatch import TABLE, lookup
 from tinygrad_gd.core.graph import Node
 from tinygrad_gd.core.op import OPS, SMALL, Op
+from tinygrad_gd.core.table import TABLE
+from tinygrad_gd.ops.routing import lookup
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

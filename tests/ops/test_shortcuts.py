@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tinygrad_gd.capture.calls import placeholder
-from tinygrad_gd.core.dispatch import TABLE
-from tinygrad_gd.core.errors import line_of
 from tinygrad_gd.core.graph import evaluate
+from tinygrad_gd.core.table import TABLE
 from tinygrad_gd.core.tensor import wrap
 from tinygrad_gd.core.trace import Trace
+from tinygrad_gd.errors import line_of
 
 VALUES = [1.5, 2, np.float64(0.7), np.float32(3), *[np.linspace(0.5, 2, n) for n in (1, 4, 600)]]
 VALUES += [np.ones((4, 1)), np.ones(4, np.float32), np.arange(1, 5)]

@@ -9,8 +9,8 @@ from scipy import special, stats
 from support import central_difference
 
 import tinygrad_gd as gd
-from tinygrad_gd.core.backprop import stabilised
 from tinygrad_gd.core.graph import walk
+from tinygrad_gd.ops.stable import stabilised
 
 TIERS = {"grad": lambda f: f, "jit": gd.jit}
 NUMPY = types.SimpleNamespace(

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function
-from ..core.errors import InputError, KindError
 from ..core.graph import Value
 from ..core.op import as_tensor, holds_tensor
+from ..core.table import Function
 from ..core.tensor import Tensor
+from ..errors import InputError, KindError
 from ..ops.shapes import as_shape
 from .ownership import is_labelled
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import Error, EscapeError, KindError, UnsupportedError
 from ..core.trace import Trace
+from ..errors import Error, EscapeError, KindError, UnsupportedError
 from . import hooks
 from .callees import SOLVERS, lacks_source, recompiled
 from .habits import GENERATORS, reads

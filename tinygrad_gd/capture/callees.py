@@ -16,13 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, dispatch, lookup
-from ..core.errors import EscapeError
 from ..core.graph import Node, evaluate
-from ..core.op import as_tensor, no_derivative
+from ..core.op import as_tensor
+from ..core.table import Function
 from ..core.tensor import Tensor
 from ..core.trace import current
+from ..errors import EscapeError
 from ..ops.arithmetic import STOP_GRADIENT
+from ..ops.opaque import no_derivative
+from ..ops.routing import dispatch, lookup
 from .arrays import MAKERS, asarray, fromiter
 from .draws import DRAWS, note
 from .ownership import is_users, package_of

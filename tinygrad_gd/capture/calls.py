@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import CostError, InputError, KindError, Line, Place
 from ..core.graph import Node, Value
 from ..core.op import INPUT, NO_SETTINGS, VARIABLE, as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
+from ..errors import CostError, InputError, KindError, Line, Place
 from .attempts import run as run
 from .nests import Structure, parameters, unflatten
 

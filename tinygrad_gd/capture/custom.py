@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function
-from ..core.errors import InputError, KindError, UnsupportedError
 from ..core.graph import Node, Shape, Value
 from ..core.op import OPS, Elementwise, Op, as_array, as_tensor, holds_tensor
+from ..core.table import Function
 from ..core.tensor import Tensor
+from ..errors import InputError, KindError, UnsupportedError
 from .callees import redirect
 
 Rules = Function | Sequence[Function | None]

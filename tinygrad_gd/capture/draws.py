@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function
 from ..core.graph import Value
+from ..core.table import Function
 from .arrays import asarray
 from .fingerprints import state_of
 from .habits import GENERATORS

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import UnsupportedError
 from ..core.op import as_tensor
 from ..core.tensor import Tensor
 from ..core.trace import current
+from ..errors import UnsupportedError
 from .arrays import asarray, concatenated, refuse_truncation
 from .callees import HOOKED, recompiled, tensors_in, values_in
 from .callees import redirect as redirect

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import KindError
 from ..core.graph import Value
 from ..core.op import as_array, holds_tensor
 from ..core.tensor import Tensor
+from ..errors import KindError
 from .ownership import is_labelled, is_table
 
 # None for a leaf, else (type, keys or None, the structures of the children). It is hashable.

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError, UnsupportedError
 from ..core.op import as_tensor
 from ..core.tensor import Tensor, wrap
+from ..errors import InputError, UnsupportedError
 from ..ops.cells import Cell, View, cell_of
 from .ownership import is_table
 

@@ -16,13 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, dispatch
-from ..core.errors import LIBRARIES, KindError
 from ..core.graph import Value, evaluate
 from ..core.op import as_tensor, holds_tensor
+from ..core.table import Function
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
+from ..errors import LIBRARIES, KindError
+from ..ops.exits import in_trace
 from ..ops.opaque import record_call
+from ..ops.routing import dispatch
 from ..ops.shapes import hollow
 from .ownership import is_labelled
 
@@ -168,7 +170,7 @@ def plain_twin(x: Any) -> Any:
     """An object of the type that `x` would have without us."""
     if is_labelled(x):
         return x.positions if isinstance(x, Tensor) else x.frame
-    if not isinstance(x, Tensor) or not x._in_trace():
+    if not isinstance(x, Tensor) or not in_trace(x):
         return x
     return hollow(x) if x.shape else x.dtype.type(0)
 

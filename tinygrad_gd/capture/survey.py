@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..ops.exits import in_trace
 from .habits import EDITORS, reads, writes
 from .ownership import is_library, is_users, package_of
 
@@ -79,7 +80,7 @@ class Survey:
         if kind is types.FunctionType:
             self._function(label, x)
         elif issubclass(kind, Tensor):
-            if not x._in_trace():
+            if not in_trace(x):
                 self.links.append(Link(label, "{holder}.node", x, None, x.node))
         elif issubclass(kind, np.ndarray):
             self.contents.append((label, x))

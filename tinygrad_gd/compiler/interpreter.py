@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node, Shape, Value, walk
-from ..core.op import CONSTANT, PYTHON_DTYPES, Op, known
+from ..core.op import CONSTANT, PYTHON_DTYPES, Op
 from ..ops.arithmetic import ADD, MULTIPLY
 from ..ops.indexing import SCATTER, numpy_key, pieces_of
 from ..ops.joining import CONCATENATE, STACK
+from ..ops.landmarks import known
 from ..ops.mutation import PUT
 from ..ops.products import MATMUL
 from ..ops.reductions import MAX, MIN, SUM

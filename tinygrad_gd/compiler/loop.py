@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
 from ..core.graph import Node, Value
+from ..errors import InputError
 from .frame import BAD_INDEX, LAST
 from .kernel import Kernel
 from .program import Guards, Program

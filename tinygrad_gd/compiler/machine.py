@@ -16,7 +16,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from ..core.errors import UnsupportedError
+from ..errors import UnsupportedError
 from .builder import Builder
 
 KEPT = 256  # modules stay cached for this many further compiles, and for as long as a kernel uses them

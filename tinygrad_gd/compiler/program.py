@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
 from ..core.graph import Node, Value, walk
 from ..core.op import INPUT, NO_SETTINGS, PYTHON_DTYPES, as_node
+from ..errors import InputError
 from ..ops.logic import AND, EQUAL, NOT_EQUAL, OR
 from ..ops.reductions import ALL
 from ..rewrite.simplify import simplify

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..errors import InputError
 from .builder import INT, Builder, Register
 from .frame import BAD_INDEX, FIRST, LAST
 from .loops import loop

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .errors import CostError
+from ..errors import CostError
 from .graph import Node, Value, evaluate, walk
-from .op import CONSTANT, LEAF, VARIABLE, Flow, as_node
+from .op import CONSTANT, LEAF, Flow
 from .trace import Trace, current
 
 
@@ -93,33 +93,6 @@ def between(variables: Iterable[Node], order: Iterable[Node]) -> list[Node]:
     return found
 
 
-# `rewrite/` fills this. An op's name -> a function of (node, notes that last for one pass over the graph)
-# that gives an equal tensor which is safer to evaluate, or None.
-STABILISERS: dict[str, Callable[[Node, dict[Any, Any]], Value]] = {}
-
-
-def stabilised(order: Sequence[Node]) -> dict[Node, Node]:
-    """For each node that changes, its equal that is safe to differentiate: log(sigmoid(z)) and the like."""
-    new, memo = dict[Node, Node](), dict[Any, Any]()
-    root = (current.get() or Trace()).root
-    for old in order:
-        node, root.place = old, old.place
-        if new and any(source in new for source in old.inputs):
-            node = new[old] = remade(old, new)
-        if (hook := STABILISERS.get(node.op.name)) and (better := hook(node, memo)) is not None:
-            new[old] = as_node(better)
-    root.place = None
-    return new
-
-
-def remade(old: Node, new: dict[Node, Node]) -> Node:
-    """The same step, on the inputs that `new` puts in place of its own."""
-    node = old.op.record(tuple(new.get(n, n) for n in old.inputs), old.settings)
-    if old.op is VARIABLE:
-        node.trace = old.trace
-    return node
-
-
 def backward(cost: Node) -> None:
     """Set `.grad` on `cost` and on every node between it and the user's own tensors."""
     if np.prod(cost.shape) != 1 or cost.dtype.kind != "f":
@@ -129,21 +102,16 @@ def backward(cost: Node) -> None:
         )
     order = walk([cost])
     leaves = [node for node in order if node.op is LEAF]
-    seed = np.ones(cost.shape, cost.dtype)[()], None
     with np.errstate(all="ignore"):
-        gradients = backprop(live := between(leaves, order), {cost: seed})
-        if new := stabilised(order):
-            # Inner nodes keep the gradient as typed, since a rewrite may bypass them.
-            live = between(leaves, walk([cost := new[cost]]))
-            gradients.update(backprop(live, {cost: seed}, keep=set(leaves)))
+        gradients = backprop(between(leaves, order), {cost: (np.ones(cost.shape, cost.dtype)[()], None)})
     for node in order:
         if node in gradients:
             node.grad = gradients[node].copy() if node.shape else gradients[node]
         elif node.op is not CONSTANT:
             node.grad = np.zeros(node.shape, node.dtype)[()]
-    for check in AFTER_BACKWARD:
-        check(cost, leaves, live)
+    for finish in AFTER_BACKWARD:
+        finish(cost, leaves, order)
 
 
-# Each is given the cost, the leaves and the nodes between them.
+# `derivatives/` adds the step that `gd.grad` takes too: it stabilises, settles ties and warns of mistakes.
 AFTER_BACKWARD: list[Callable[[Node, list[Node], list[Node]], None]] = []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .errors import Place
+from ..errors import Place
 
 if TYPE_CHECKING:
     from .op import Op

@@ -7,17 +7,16 @@ code, so they too compute or record, and one rule serves gradients, Hessians, fo
 from __future__ import annotations
 
 import functools
-import importlib
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .dispatch import ON_DEMAND, PLAIN, TABLE, Function, name_of
-from .errors import KindError, LimitError, UnsupportedError, here
+from ..errors import InputError, KindError, LimitError, UnsupportedError, here
 from .graph import Node, Settings, Shape, Value, evaluate
-from .tensor import Tensor, wrap
+from .table import TABLE, Function
+from .tensor import PLAIN, Tensor, wrap
 from .trace import MAX_NODES, assume, current, inner
 
 SMALL = 512  # inside a trace, results of more entries than this wait until they are asked for
@@ -72,9 +71,6 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _op_named, (self.name,)
 
     def __call__(self, *operands: Value, **settings: Any) -> Value:
         for operand in operands:
@@ -141,22 +137,6 @@ class Op:
         """The Flow that goes back to input `i`, or None. Backprop undoes any broadcasting."""
         rule = self.rule(i, node)
         return rule and (rule(upstream, out, *inputs, **node.settings), None)
-
-
-class Linear(Op):
-    """An op that only moves or adds entries. Its rule moves the mask just as it moves the gradient."""
-
-    def pull(
-        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
-    ) -> Any:
-        gradient = self.move(i, node, upstream, out, inputs)
-        if mask is not None:
-            mask = self.move(i, node, mask, out, inputs)
-            mask = mask if mask.dtype == bool else mask != 0
-        return gradient, mask
-
-    def move(self, i: int, node: Node, upstream: Value, out: Value, inputs: Sequence[Value]) -> Value:
-        return self.rules[i](upstream, out, *inputs, **node.settings)  # type: ignore[misc]
 
 
 class Elementwise(Op):
@@ -239,13 +219,6 @@ def _is_small(node: Node) -> bool:
     return node.value is not None and (not node.shape or node.value.size <= SMALL)
 
 
-def _op_named(name: str) -> Op:
-    for module in ON_DEMAND.values():
-        if name not in OPS:  # another process may not have needed SciPy's ops yet
-            importlib.import_module(module)
-    return OPS[name]
-
-
 def as_array(value: Any) -> Any:
     """`value` as a plain array of numbers in this machine's byte order."""
     if type(value) is not np.ndarray:
@@ -255,7 +228,10 @@ def as_array(value: Any) -> Any:
             raise KindError("A masked array would lose its mask. Use `.filled(np.nan)` with np.nansum.")
         if isinstance(value, dict):
             raise KindError("Expected numbers, but got a dict. Make one array or gd.Tensor of each entry.")
-        value = np.asarray(value)
+        try:
+            value = np.asarray(value)
+        except ValueError as error:
+            raise InputError("Expected an array, but the rows differ in length. Make one of each.") from error
     if value.dtype.kind not in "biufc":
         raise KindError(f"Expected numbers, but got {value.dtype} data. Convert it with `.astype(float)`.")
     return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder("="))
@@ -285,27 +261,6 @@ def as_tensor(operand: Value) -> Tensor:
 
 def holds_tensor(nest: Any) -> bool:
     return isinstance(nest, Tensor) or (isinstance(nest, list | tuple) and any(map(holds_tensor, nest)))
-
-
-def is_landmark(value: Value) -> bool:
-    """Is this one of the few numbers (0, 1, 2, 0.5, ...) that rules and rewrites may treat specially?"""
-    real = isinstance(value, int | float | np.floating | np.integer)
-    return bool(real and abs(value) <= 16 and value * 2 % 1 == 0)
-
-
-def known(operand: Value) -> float | None:
-    """The value of a constant landmark, else None. Other constants may differ when a cached graph reruns."""
-    operand = operand.node if isinstance(operand, Tensor) else operand
-    if type(operand) is Node:
-        operand = operand.value if operand.op is CONSTANT else None
-    return float(operand) if is_landmark(operand) else None
-
-
-def no_derivative(function: Any) -> UnsupportedError:
-    return UnsupportedError(
-        f"{name_of(function)} has no derivative here. Write it with other NumPy functions, give it a rule "
-        "with gd.custom_op, or wrap its arguments in gd.stop_gradient if they are meant as constants."
-    )
 
 
 def _absent() -> Value:

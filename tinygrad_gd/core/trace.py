@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .errors import Error, EscapeError, Place
+from ..errors import Error, EscapeError, Place
 from .graph import Node, Value, evaluate, next_serial
 
 MAX_NODES = 4_000_000
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
-ON_RELEASE: list[Callable[[Node], None]] = []  # each sees a gd.Tensor's node as its value leaves the graph
 
 
 class Trace:
@@ -83,27 +82,3 @@ def assume(node: Node) -> Value:
         value = value.view()
         value.flags.writeable = False  # the graph still needs it
     return value
-
-
-def expect(flag: Node) -> None:
-    """Have a graph that runs again check that `flag` is true, without working it out now."""
-    trace = current.get()
-    if trace is not None and trace.root.guards is not None:
-        trace.root.guards.append((flag, np.True_))
-
-
-def release(node: Node, how: str) -> Value:
-    """Like `assume`, but refused where it would lose a gradient."""
-    if node.trace is not None and node.trace.differentiating:
-        raise node.trace.refuse(
-            EscapeError(
-                f"A value that depends on the parameters left the graph through {how}, so its gradient would "
-                "be lost. Stay with NumPy's functions: np.exp(t) for math.exp(t), X @ t for X.dot(t), "
-                "np.stack([a, b]) for np.array([a, b]), np.zeros_like(t) for an array to fill, and no "
-                "float(). If the value is meant as a constant, wrap it in gd.stop_gradient."
-            )
-        )
-    if node.trace is None and current.get() is None:
-        for check in ON_RELEASE:
-            check(node)
-    return assume(node)

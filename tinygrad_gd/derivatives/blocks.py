@@ -17,11 +17,11 @@ import numpy as np
 
 from ..capture.calls import placeholder
 from ..capture.nests import flatten, unflatten
-from ..core.errors import EscapeError, NonFiniteWarning, Place, here, warn
 from ..core.graph import Node, Settings, Value, walk
 from ..core.op import INPUT, MASKED, SMALL, Op, as_array, as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
+from ..errors import EscapeError, NonFiniteWarning, Place, here, warn
 from ..ops.opaque import OPAQUE, with_arrays
 from ..rewrite.row_axes import SELECTED, may_cut, name_of
 from ..rewrite.row_labels import CoupledRowsError, Labels, coupled

@@ -20,9 +20,9 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from ..capture.custom import CustomFunction, custom_op
-from ..core.errors import KindError
 from ..core.graph import Value
 from ..core.op import Op
+from ..errors import KindError
 from ..rewrite.rows import Pass
 from .reading import is_dask, is_unread, run_in_blocks, sliced
 

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backprop import AFTER_BACKWARD, backprop, between, fit
-from ..core.errors import NonFiniteWarning, Place, UnsupportedError, warn
+from ..core.backprop import backprop, between, fit
 from ..core.graph import Node, Value, evaluate, walk
-from ..core.op import LEAF, VARIABLE, Flow, Linear
+from ..core.op import LEAF, VARIABLE, Flow
+from ..errors import NonFiniteWarning, Place, UnsupportedError, warn
+from ..ops.linear import Linear
 
 Finding = tuple[str, Place]
 
@@ -144,11 +145,3 @@ def _bad_input(value: Value, bad: Value, parameter: bool) -> str:
         f"The data holds {what} in row {index[0]}{column} of an array of shape {value.shape}{others}. "
         "Drop or fill such rows first, or leave them out with a mask or np.nansum."
     )
-
-
-def _after_backward(cost: Node, leaves: list[Node], live: list[Node]) -> None:
-    if not is_sound([cost], [leaf.grad for leaf in leaves]):
-        report_non_finite([cost], leaves)
-
-
-AFTER_BACKWARD.append(_after_backward)

@@ -7,9 +7,9 @@ from typing import Any
 
 from ..capture.calls import Argnums, as_cost, call, place_of
 from ..capture.nests import flatten, unflatten
-from ..core.errors import CostError
 from ..core.graph import Value
 from ..core.tensor import Tensor, wrap
+from ..errors import CostError
 from ..ops.arithmetic import STOP_GRADIENT
 from .kernels import derive
 from .pairing import warn_of_table

@@ -11,11 +11,11 @@ import numpy as np
 from ..capture.calls import Argnums, Call, call, place_of, variable
 from ..capture.nests import Structure, flatten, is_array, parameters, unflatten
 from ..core.backprop import add, between
-from ..core.errors import CostError, InputError, LimitError
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import MAX_NODES, Trace
+from ..errors import CostError, InputError, LimitError
 from ..ops.shapes import spread
 from ..rewrite.batching import batched
 from .gradients import grad

@@ -10,10 +10,10 @@ import numpy as np
 from ..capture.calls import positions, run
 from ..capture.nests import flatten, parameters, unflatten
 from ..capture.reach import Snapshot
-from ..core.errors import InputError, LimitError
 from ..core.graph import Value
 from ..core.tensor import Tensor
 from ..core.trace import current
+from ..errors import InputError, LimitError
 from .blocks import call_in_blocks, holds_unread
 from .gradients import ValueAndGrad
 from .jacobians import Jacobian

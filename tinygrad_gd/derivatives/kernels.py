@@ -15,8 +15,9 @@ import numpy as np
 
 from ..capture.calls import Call
 from ..core.graph import Node, Value
-from ..core.op import CONSTANT, as_node, is_landmark
+from ..core.op import CONSTANT, as_node
 from ..core.trace import Trace
+from ..ops.landmarks import is_landmark
 from ..rewrite.simplify import is_arange
 from .tape import owned
 

@@ -6,10 +6,9 @@ import linecache
 import re
 from collections.abc import Sequence
 
-from ..core.backprop import AFTER_BACKWARD
-from ..core.errors import Place, line_of, warn
 from ..core.graph import Node
 from ..core.op import CONSTANT
+from ..errors import Place, line_of, warn
 from ..ops.arithmetic import ADD, MULTIPLY, SUBTRACT
 from ..ops.indexing import INDEX
 from ..ops.reductions import MEAN, SUM
@@ -73,10 +72,3 @@ def _source_adds_axis(place: Place) -> bool:
         return False
     first = getattr(place[0], "co_firstlineno", line.number)
     return bool(_NEW_AXIS.search("".join(linecache.getlines(line.file)[first - 1 : line.number])))
-
-
-def _after_backward(cost: Node, leaves: list[Node], live: list[Node]) -> None:
-    warn_of_table(live)
-
-
-AFTER_BACKWARD.append(_after_backward)

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..capture.calls import Call, positions
 from ..capture.nests import flatten, unflatten
-from ..core.backprop import stabilised
-from ..core.errors import KindError
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
 from ..core.trace import MAX_NODES, Trace, current
+from ..errors import KindError
+from ..ops.stable import stabilised
 from ..rewrite import ties
 from .blocks import call_in_blocks, holds_unread
 from .diagnosis import is_sound, report_non_finite

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..capture.calls import Argnums
-from ..core.errors import CostError
 from ..core.tensor import Tensor
+from ..errors import CostError
 from ..viz.story import tell
 from .check import check_gradient
 from .lesson import Lesson

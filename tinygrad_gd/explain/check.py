@@ -11,7 +11,7 @@ import numpy as np
 
 from ..capture.calls import Argnums, joint_structure
 from ..capture.nests import parameters
-from ..core.errors import InputError, KindError
+from ..errors import InputError, KindError
 from .causes import Comparison, likely_cause
 from .handwritten import WrongShape, conformed, leaves_of
 from .probing import Cost, flat

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import Structure
-from ..core.errors import KindError
 from ..core.graph import Shape
+from ..errors import KindError
 
 
 class WrongShape(Exception):

@@ -6,7 +6,7 @@ import functools
 import os
 from pathlib import Path
 
-from ..core.errors import InputError
+from ..errors import InputError
 from ..viz.story import Story, without_collections
 from . import steps
 from .derivation import Derivation, Graph

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ..core.dispatch import name_of
 from ..core.op import Op
+from ..errors import name_of
 from ..ops.indexing import ARRAY, Key
 from ..ops.opaque import OPAQUE, with_arrays
 from ..ops.reductions import Reduction

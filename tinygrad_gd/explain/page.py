@@ -9,7 +9,7 @@ from html import escape
 from importlib.resources import files
 from string import Template
 
-from ..core.errors import Line
+from ..errors import Line
 from ..viz.entries import Entry, Step
 from ..viz.folding import Box, boxes
 from ..viz.graphs import draw_story

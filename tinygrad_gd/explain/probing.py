@@ -10,8 +10,8 @@ import numpy as np
 
 from ..capture.calls import Argnums, positions
 from ..capture.nests import flatten, leaf_names, parameters, unflatten
-from ..core.errors import InputError
 from ..derivatives import value_and_grad
+from ..errors import InputError
 from ..viz.names import argument_names, scope_of
 from .differences import Slope, slope
 from .problem import copied

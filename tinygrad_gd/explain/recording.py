@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..capture.calls import placeholder
-from ..core.backprop import backprop, between, stabilised
+from ..core.backprop import backprop, between
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import CONSTANT, as_node
 from ..core.tensor import wrap
 from ..core.trace import MAX_NODES, Trace
 from ..ops.selection import WHERE
+from ..ops.stable import stabilised
 from ..viz.names import same, scope_of
 from ..viz.story import Story
 from .loops import FEWEST, Rolled

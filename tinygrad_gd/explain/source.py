@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import Structure
-from ..core.dispatch import name_of
-from ..core.errors import UnsupportedError
 from ..core.op import Op
+from ..errors import UnsupportedError, name_of
 from .derivation import Derivation, Layout
 from .formula import length_text, statements
 from .notation import Notation

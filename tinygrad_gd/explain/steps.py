@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..capture.calls import placeholder
-from ..core.errors import Line
 from ..core.graph import Node, Value, walk
 from ..core.op import CONSTANT, Elementwise, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace
+from ..errors import Line
 from ..ops.selection import WHERE
 from ..viz.entries import Entry, Step
 from ..viz.folding import Fold, fold

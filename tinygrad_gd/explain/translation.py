@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node, Shape, evaluate
-from ..core.op import MASKED, OPS, known
+from ..core.op import MASKED, OPS
 from ..ops.arithmetic import ADD, ASTYPE
 from ..ops.indexing import ARRAY, Key, pieces_of
+from ..ops.landmarks import known
 from ..ops.opaque import OPAQUE
 from ..ops.selection import SIDE, WHERE
 from . import arrays

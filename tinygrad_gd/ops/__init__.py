@@ -1,11 +1,11 @@
 """What NumPy's and SciPy's functions mean on tensors: a file for each family, which registers them."""
 
-from ..core.dispatch import ON_DEMAND
 from . import (  # noqa: F401
     arithmetic,
     building,
     contractions,
     elementary,
+    exits,
     factorisations,
     fourier,
     indexing,
@@ -18,6 +18,7 @@ from . import (  # noqa: F401
     opaque,
     ordering,
     pandas,
+    pickling,
     pointwise,
     polynomials,
     products,
@@ -35,6 +36,7 @@ from . import (  # noqa: F401
     ufuncs,
     writes,
 )
+from .routing import ON_DEMAND
 
 ON_DEMAND["sklearn.metrics"] = f"{__name__}.metrics"
 ON_DEMAND["numpy.polynomial"] = f"{__name__}.series"

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import implements
 from ..core.graph import Value
-from ..core.op import Elementwise, as_node, as_tensor, elementwise, known
+from ..core.op import Elementwise, as_node, as_tensor, elementwise
+from ..core.table import implements
 from ..core.tensor import wrap
+from .landmarks import known
 
 ADD = elementwise(
     np.add,

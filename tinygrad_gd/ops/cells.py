@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import implements
 from ..core.graph import Node, Value
 from ..core.op import Op, as_node
 from ..core.tensor import Tensor, wrap
@@ -136,7 +135,6 @@ def view(op: Op, tensor: Tensor, **settings: Any) -> Tensor:
     return result
 
 
-@implements("result")
 def detached(result: Value, args: Any, kwargs: dict[str, Any]) -> Value:
     """A function's result, which is no view unless of an argument, whatever steps we made it from."""
     if type(result) is not Tensor or not isinstance(result._cell, View):

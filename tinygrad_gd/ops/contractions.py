@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import implements
-from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.op import as_tensor
+from ..core.table import implements
+from ..errors import InputError
 
 Labels = list[Any]  # one for each axis. The axes under "..." are numbered from the right: -1, -2, ...
 Term = tuple[Value, Labels]

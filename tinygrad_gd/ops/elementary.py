@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function
 from ..core.graph import Value
 from ..core.op import Elementwise, elementwise
+from ..core.table import Function
 from .selection import direction
 
 

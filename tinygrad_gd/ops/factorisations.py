@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Node, Shape, Value
+from ..core.table import Function, implements
+from ..errors import InputError, UnsupportedError
 from .linalg import INVERSE_OR_NAN, MatrixOp, adjoint, matrices, named
 from .ordering import share_ties
 from .zeroing import ONLY

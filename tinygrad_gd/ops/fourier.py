@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError
 from ..core.graph import Node, Value
 from ..core.op import Op, as_tensor
+from ..core.table import Function, implements
+from ..errors import InputError
 from .totals import as_float
 
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}

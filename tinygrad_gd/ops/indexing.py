@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from ..core.backprop import Piece
-from ..core.dispatch import implements
-from ..core.errors import BadIndexError
 from ..core.graph import Node, Shape, Value
-from ..core.op import Flow, Linear, Op, as_tensor, holds_tensor
+from ..core.op import Flow, Op, as_tensor, holds_tensor
+from ..core.table import implements
 from ..core.tensor import Tensor, wrap
+from ..errors import BadIndexError
 from .cells import view
+from .linear import Linear
 from .shapes import spread
 
 ARRAY = "array"

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..core.dispatch import implements
-from ..core.errors import InputError
 from ..core.graph import Node, Shape, Value
-from ..core.op import Linear, as_tensor
+from ..core.op import as_tensor
+from ..core.table import implements
+from ..errors import InputError
+from .linear import Linear
 
 
 class _Stack(Linear):

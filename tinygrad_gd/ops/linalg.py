@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import implements
-from ..core.errors import InputError
 from ..core.graph import Node, Value
 from ..core.op import Op, as_tensor
+from ..core.table import implements
+from ..errors import InputError
 from .arithmetic import STOP_GRADIENT
 from .opaque import has_no_gradient
 from .totals import as_float, product_of_others, squared

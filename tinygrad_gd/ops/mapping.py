@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Shape, Value
 from ..core.op import as_tensor, holds_tensor
+from ..core.table import Function, implements
 from ..core.tensor import Tensor, wrap
+from ..errors import InputError, UnsupportedError
 from .logic import order_comparisons
 
 

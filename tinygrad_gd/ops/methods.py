@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, dispatch
 from ..core.graph import Value
+from ..core.table import Function
 from ..core.tensor import Tensor
-from ..core.trace import release
+from ..errors import KindError
+from .indexing import getitem
+from .mutation import setitem
+from .routing import dispatch
 
 _SAME_AS_FUNCTION = """
     all any argmax argmin argpartition argsort astype choose clip copy cumprod cumsum diagonal dot
@@ -56,13 +59,25 @@ class Flat:
         return np.asarray(self[:], dtype)
 
 
+def _length(self: Tensor) -> int:
+    if not self.shape:
+        raise KindError("A scalar has no length and can't be looped over. Pass an array or a list.")
+    return self.shape[0]
+
+
 _METHODS: dict[str, Any] = {
+    "__getitem__": getitem,
+    "__setitem__": setitem,
+    "__len__": _length,
+    "__iter__": lambda self: map(self.__getitem__, range(len(self))),
+    "__neg__": lambda self: np.negative(self),
+    "__pos__": lambda self: np.positive(self),
+    "__abs__": lambda self: np.absolute(self),
+    "__invert__": lambda self: np.invert(self),
     **{name: _method(getattr(np, name)) for name in _SAME_AS_FUNCTION.split()},
     "reshape": _spelled_out(np.reshape),
     "transpose": _spelled_out(np.transpose),
     "flatten": lambda self, order="C": self.ravel(order).copy(),
-    "item": lambda self, *index: release(self.node, ".item()").item(*index),
-    "tolist": lambda self: release(self.node, ".tolist()").tolist(),
     **dict.fromkeys(
         ("conj", "conjugate"), lambda self: np.conjugate(self) if self.dtype.kind == "c" else self
     ),
@@ -87,7 +102,7 @@ _METHODS: dict[str, Any] = {
     ),
     "__floor__": lambda self: int(np.floor(self)),
     "__ceil__": lambda self: int(np.ceil(self)),
-    "__trunc__": Tensor.__int__,
+    "__trunc__": lambda self: int(self),
     "__copy__": lambda self: self.copy(),
     "__deepcopy__": lambda self, memo: self.copy(),
 }

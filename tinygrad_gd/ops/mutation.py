@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import dispatch, implements
-from ..core.errors import InputError, KindError
 from ..core.graph import Node, Value, evaluate
-from ..core.op import LEAF, Linear, as_node, as_tensor, holds_tensor
+from ..core.op import LEAF, as_node, as_tensor, holds_tensor
+from ..core.table import implements
 from ..core.tensor import Tensor, wrap
 from ..core.trace import current
+from ..errors import InputError, KindError
 from .cells import View, cell_of
 from .indexing import ARRAY, INDEX, Key, is_lone_flag, layout, numpy_key, parse
+from .linear import Linear
+from .routing import dispatch
 from .selection import WHERE
 from .shapes import spread
 

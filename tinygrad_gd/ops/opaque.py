@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..core.backprop import between
-from ..core.dispatch import TABLE, implements
-from ..core.errors import here
 from ..core.graph import Node, Value, evaluate, walk
-from ..core.op import LEAF, Op, as_node, no_derivative
+from ..core.op import LEAF, Op, as_node
+from ..core.table import TABLE
 from ..core.tensor import Tensor, wrap
 from ..core.trace import assume, current, inner
+from ..errors import UnsupportedError, here, name_of
 
 _HOLE = "<array>"
 
@@ -90,7 +90,13 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     return result
 
 
-@implements(None)
+def no_derivative(function: Any) -> UnsupportedError:
+    return UnsupportedError(
+        f"{name_of(function)} has no derivative here. Write it with other NumPy functions, give it a rule "
+        "with gd.custom_op, or wrap its arguments in gd.stop_gradient if they are meant as constants."
+    )
+
+
 def unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any], why: Any = None) -> Any:
     nodes: list[Node] = []
     _take_arrays((tuple(args), tuple(kwargs.values())), nodes)

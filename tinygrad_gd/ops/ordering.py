@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Value
-from ..core.op import Linear, as_tensor
+from ..core.op import as_tensor
+from ..core.table import Function, implements
+from ..errors import InputError, UnsupportedError
 from .arithmetic import STOP_GRADIENT
+from .linear import Linear
 from .opaque import record_call
 from .reductions import axes_of, kept
 from .scans import ties_are_shared, with_axis

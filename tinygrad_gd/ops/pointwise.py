@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import implements
 from ..core.graph import Value
 from ..core.op import Elementwise, as_tensor, elementwise
+from ..core.table import implements
 from ..core.tensor import Tensor
 from .elementary import SIGMOID, gap_between
 from .selection import SIDE, SIGN

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import implements
-from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.op import as_tensor
+from ..core.table import implements
+from ..errors import InputError
 from .totals import as_float
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import TABLE, implements
-from ..core.errors import InputError
 from ..core.graph import Node, Shape, Value
 from ..core.op import MASKED, Op, as_tensor
+from ..core.table import TABLE, implements
+from ..errors import InputError
 
 
 @functools.lru_cache(1024)

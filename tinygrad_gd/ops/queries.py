@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, implements
+from ..core.table import Function, implements
 from ..core.tensor import Tensor
 from .opaque import has_no_gradient
 from .shapes import hollow

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Node, Value
-from ..core.op import Linear, as_tensor, holds_tensor
+from ..core.op import as_tensor, holds_tensor
+from ..core.table import Function, implements
+from ..errors import InputError, UnsupportedError
 from .cells import view
 from .indexing import ARRAY, Part
+from .linear import Linear
 from .scans import with_axis
 from .shapes import as_shape, hollow
 from .zeroing import ONLY

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import Function
 from ..core.graph import Node, Shape, Value
 from ..core.op import Elementwise, Op, as_tensor
+from ..core.table import Function
 from .shapes import spread
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError
 from ..core.graph import Node, Shape, Value
-from ..core.op import MASKED, Linear, Op, as_tensor
+from ..core.op import MASKED, Op, as_tensor
+from ..core.table import Function, implements
+from ..errors import InputError
+from .linear import Linear
 from .zeroing import ONLY
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import implements
 from ..core.graph import Value
 from ..core.op import Elementwise, elementwise
+from ..core.table import implements
 
 
 def _side(a: Value, b: Value) -> Value:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, hermite_e, laguerre, legendre, polynomial, polyutils
 
-from ..core.dispatch import implements
-from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.op import as_tensor
+from ..core.table import implements
+from ..errors import InputError
 from .polynomials import fit
 from .totals import as_float
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import implements
-from ..core.errors import InputError, UnsupportedError
 from ..core.graph import Node, Shape, Value
-from ..core.op import Linear, as_node, as_tensor
+from ..core.op import as_node, as_tensor
+from ..core.table import implements
 from ..core.tensor import wrap
+from ..errors import InputError, UnsupportedError
 from .cells import view
+from .linear import Linear
 
 RESHAPE = Linear(
     "reshape",

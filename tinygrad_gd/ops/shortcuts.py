@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import TABLE, Function
-from ..core.errors import LIBRARIES, here
 from ..core.graph import Node, Settings, Shape, Value, evaluate
 from ..core.op import CONSTANT, LEAF, NO_SETTINGS, PYTHON_DTYPES, SMALL, Op, as_node
+from ..core.table import TABLE, Function
 from ..core.tensor import Tensor
+from ..errors import LIBRARIES, here
 from .arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, SUBTRACT
-from .indexing import INDEX
+from .indexing import INDEX, getitem
 from .reductions import MEAN, SUM
 
 FLOAT64, ARRAY = np.float64, np.ndarray
@@ -155,7 +155,7 @@ def _entry(self: Tensor, index: Any) -> Any:
                 evaluate(x)
             if x.value is not None:
                 return _made(INDEX, (x,), {"key": (index,)}, (), x.value[index], x.trace, 2)
-    return TABLE[operator.getitem](self, index)
+    return getitem(self, index)
 
 
 _ordinary_ufunc, _ordinary_function = Tensor.__array_ufunc__, Tensor.__array_function__

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import implements
-from ..core.errors import InputError
 from ..core.graph import Node, Value
 from ..core.op import Op, as_tensor
+from ..core.table import implements
+from ..errors import InputError
 from .rearranging import along
 from .totals import as_float
 from .zeroing import ONLY

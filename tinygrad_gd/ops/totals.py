@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError
 from ..core.graph import Shape, Value
 from ..core.op import as_tensor
+from ..core.table import Function, implements
+from ..errors import InputError
 from .reductions import ALL, ANY, MAX, MEAN, MIN, SUM, Reduction, axes_of, count
 from .scans import products_before
 from .selection import direction

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..core.dispatch import Function, dispatch, implements
-from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.op import as_tensor
+from ..core.table import Function, implements
+from ..errors import InputError
 from .rearranging import along, whole
 from .reductions import axes_of
+from .routing import dispatch
 from .scans import RUNNING_MAX, by_doubling, ties_are_shared
 from .totals import merged
 from .writes import at, deliver

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function, implements
-from ..core.errors import InputError, KindError
 from ..core.graph import Value
 from ..core.op import as_tensor, holds_tensor
+from ..core.table import Function, implements
 from ..core.tensor import Tensor
+from ..errors import InputError, KindError
 from .indexing import SCATTER, getitem, layout, parse
 from .rearranging import index_along, positions
 
@@ -108,7 +108,6 @@ def at(ufunc: np.ufunc, a: Value, indices: Any, *operands: Value) -> None:
     return None
 
 
-@implements("out")
 def deliver(
     result: Value, out: Value, casting: Any = "same_kind", where: Value = True, spread: bool = False
 ) -> Value:

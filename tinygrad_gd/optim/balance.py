@@ -9,10 +9,10 @@ import numpy as np
 
 from ..capture.calls import call
 from ..capture.reach import Snapshot
-from ..core.errors import InputError, line_of
 from ..core.graph import evaluate, walk
 from ..core.op import as_node
 from ..derivatives.tape import Tape
+from ..errors import InputError, line_of
 from .batches import Batch
 from .layout import Vector
 from .objective import Objective

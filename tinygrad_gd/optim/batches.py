@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import flatten, is_array, unflatten
-from ..core.errors import InputError, KindError
+from ..errors import InputError, KindError
 from .checks import count
 from .layout import Vector
 

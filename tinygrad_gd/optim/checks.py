@@ -6,7 +6,7 @@ import math
 import numbers
 from typing import Any
 
-from ..core.errors import Error, InputError
+from ..errors import Error, InputError
 
 
 class DivergenceError(Error, FloatingPointError, OverflowError):

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import InputError
 from ..core.graph import Value
+from ..errors import InputError
 from .layout import Layout, Vector, fill
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import flatten, unflatten
-from ..core.errors import InputError
 from ..core.graph import Value
+from ..errors import InputError
 from .constraints import Region
 from .objective import Point
 from .rules import Rule

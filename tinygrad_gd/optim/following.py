@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError, warn
+from ..errors import InputError, warn
 from .batches import Rows, Sampler
 from .checks import ConvergenceWarning, count
 from .descent import take_step

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..capture.nests import Structure, leaf_names, parameters, unflatten
-from ..core.errors import InputError
 from ..core.graph import Value
 from ..core.tensor import Tensor
+from ..errors import InputError
 
 Vector = NDArray[Any]
 

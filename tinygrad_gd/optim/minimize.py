@@ -12,8 +12,8 @@ import numpy as np
 
 from ..capture.calls import Argnums
 from ..capture.nests import flatten
-from ..core.errors import InputError, KindError, warn
 from ..derivatives.reading import is_dask
+from ..errors import InputError, KindError, warn
 from .balance import check_balance
 from .batches import Rows, Sampler
 from .checks import ConvergenceWarning, DivergenceError, count, positive

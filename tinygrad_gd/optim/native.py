@@ -13,11 +13,11 @@ import numpy as np
 
 from ..capture.nests import flatten, unflatten
 from ..capture.reach import Snapshot
-from ..core.errors import warn
 from ..core.graph import Value, evaluate
 from ..core.op import as_node, as_tensor
-from ..core.trace import expect
+from ..core.trace import current
 from ..derivatives.recording import is_input, record
+from ..errors import warn
 from .descent import apply, take_step
 from .layout import Vector
 from .objective import COMPILE_EFFORT
@@ -48,9 +48,9 @@ def _step(run: Run, tables: Tables) -> Callable[..., Any]:
         cost = cost + objective.region.penalty(theta)
         new, memory = apply(rule, objective.region, theta.copy(), gradient.copy(), memory, number)
         # A step that fails one of these guards is taken again in NumPy, which says what is wrong.
-        expect(as_node(np.isfinite(cost + np.sum(new + gradient if objective.region.bounded else new))))
+        _expect(np.isfinite(cost + np.sum(new + gradient if objective.region.bounded else new)))
         if callable(getattr(rule, "lr", None)):
-            expect(as_node(np.logical_not(rule.rate(number) < 0)))
+            _expect(np.logical_not(rule.rate(number) < 0))
         (old, structure), (leaves, same) = flatten(state), flatten((cost, theta, new, number + 1, memory))
         if structure != same:
             raise TypeError("the rule's state changes its structure")
@@ -207,3 +207,10 @@ class Native:
             self.pure = self.allowed = bool(group) and not isinstance(error, ImpureError)
             return
         yield group[0]
+
+
+def _expect(flag: Value) -> None:
+    """Have the graph check that `flag` is true whenever it runs, without working it out now."""
+    trace = current.get()
+    assert trace is not None and trace.root.guards is not None
+    trace.root.guards.append((as_node(flag), np.True_))

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..capture.ownership import is_table
 from ..capture.reach import Snapshot
-from ..core.errors import Error, InputError, LimitError, UnsupportedError
 from ..derivatives.jit import Jit
 from ..derivatives.recording import Recording, record
+from ..errors import Error, InputError, LimitError, UnsupportedError
 from . import tracing
 from .batches import Batch, Rows
 from .constraints import Face, Region

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError, warn
+from ..errors import InputError, warn
 from . import uncertainty
 from .history import History
 from .layout import Vector

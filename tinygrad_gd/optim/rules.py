@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError, KindError
 from ..core.graph import Value
+from ..errors import InputError, KindError
 from .checks import count, fraction, positive
 from .layout import Layout
 from .schedules import Rate, check_rate, rate_at

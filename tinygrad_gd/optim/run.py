@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import InputError
 from ..derivatives import grad
+from ..errors import InputError
 from .batches import Rows, Sampler
 from .history import Recorder
 from .layout import Vector

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..capture.calls import run
 from ..capture.nests import flatten, unflatten
-from ..core.errors import KindError
 from ..core.graph import Value
 from ..core.trace import current
 from ..derivatives.blocks import call_in_blocks, holds_unread
 from ..derivatives.reading import chunk_rows, is_dask, is_unread, read, run_pass
+from ..errors import KindError
 from ..rewrite.rows import Pass
 from . import tracing
 from .batches import Batch, Rows, Sampler

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import unflatten
-from ..core.errors import Error, InputError
 from ..derivatives.reading import is_unread
+from ..errors import Error, InputError
 from .batches import Batch, Rows, Sampler
 from .history import History
 from .layout import Vector

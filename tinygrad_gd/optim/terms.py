@@ -10,11 +10,11 @@ import numpy as np
 
 from ..core.backprop import between, fit
 from ..core.graph import Node, Value, walk
-from ..core.op import known
 from ..core.tensor import wrap
 from ..derivatives import stop_gradient
 from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POSITIVE, POWER, SQRT, SQUARE, SUBTRACT
 from ..ops.joining import STACK
+from ..ops.landmarks import known
 from ..ops.products import MATMUL
 from ..ops.reductions import MEAN, SUM, count, kept
 from ..ops.shapes import RESHAPE, TRANSPOSE

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..capture.calls import Argnums, as_cost, call, positions, run
-from ..core.errors import KindError
 from ..core.graph import Node, Value, evaluate
 from ..core.op import as_node
 from ..core.tensor import Tensor, wrap
@@ -25,6 +24,7 @@ from ..derivatives.jacobians import Jacobian, Jvp
 from ..derivatives.kernels import derive
 from ..derivatives.pairing import warn_of_table
 from ..derivatives.tape import Tape
+from ..errors import KindError
 from .batches import Batch
 from .layout import Layout
 from .terms import squares

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..capture.calls import run
 from ..capture.nests import parameters
-from ..core.errors import InputError, LimitError, warn
 from ..core.graph import Value
 from ..core.trace import current
 from ..derivatives import jacobian
+from ..errors import InputError, LimitError, warn
 from .curvature import decompose, scale_of
 from .layout import Layout, Vector
 from .objective import Objective, Point

@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from ..core.backprop import remade
 from ..core.graph import Node, Value, walk
-from ..core.op import Elementwise, Linear, as_node, as_tensor, known
+from ..core.op import Elementwise, as_node, as_tensor
 from ..core.tensor import wrap
+from ..ops.landmarks import known
+from ..ops.linear import Linear
+from ..ops.stable import remade
 
 REACH = 48  # how many nodes back from a branch we look, which keeps the work linear in the graph
 

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..core.graph import Node, walk
-from ..core.op import MASKED, as_node, known
+from ..core.op import MASKED, as_node
 from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, SUBTRACT
 from ..ops.indexing import INDEX, SCATTER
+from ..ops.landmarks import known
 from ..ops.products import MATMUL
 from ..ops.reductions import SUM, Reduction
 from ..ops.selection import WHERE

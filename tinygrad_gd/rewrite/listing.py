@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import Place
 from ..core.graph import Node, Shape, Value
 from ..core.op import CONSTANT, INPUT, Op
 from ..core.trace import Trace
+from ..errors import Place
 
 # The length of "a block of any length". It is a prime that no real axis reaches, so in a listing its
 # multiples, and nothing else, stand for rows.

@@ -17,10 +17,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.graph import Node, Shape, Value
-from ..core.op import OPS, Elementwise, Op, as_tensor, known
+from ..core.op import OPS, Elementwise, Op, as_tensor
 from ..core.tensor import wrap
 from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
 from ..ops.elementary import SOFTPLUS
+from ..ops.landmarks import known
 from ..ops.reductions import count
 
 LONG = 8  # a product of more factors than this may underflow, even with no exponential in it

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..core.errors import warn
 from ..core.graph import Node, Value
 from ..core.tensor import wrap
 from ..core.trace import current
+from ..errors import warn
 from ..ops.arithmetic import DIVIDE
 from ..ops.selection import WHERE
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.errors import Place, UnsupportedError
 from ..core.graph import Node
 from ..core.op import INPUT, SMALL, as_node
 from ..core.tensor import wrap
+from ..errors import Place, UnsupportedError
 from ..ops.indexing import INDEX, SCATTER, pieces_of
 from ..ops.mutation import PUT
 from .listing import reached

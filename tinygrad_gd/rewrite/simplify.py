@@ -9,25 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import Function
-from ..core.errors import Place
 from ..core.graph import Node, Settings, Shape, Value, walk
-from ..core.op import (
-    CONSTANT,
-    INPUT,
-    MASKED,
-    NO_SETTINGS,
-    PYTHON_DTYPES,
-    Op,
-    as_node,
-    as_tensor,
-    known,
-)
+from ..core.op import CONSTANT, INPUT, MASKED, NO_SETTINGS, PYTHON_DTYPES, Op, as_node, as_tensor
+from ..core.table import Function
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
+from ..errors import Place
 from ..ops.arithmetic import ADD, ASTYPE, DIVIDE, MULTIPLY, NEGATIVE, SUBTRACT
 from ..ops.indexing import ARRAY, INDEX, SCATTER, pieces_of
 from ..ops.joining import STACK
+from ..ops.landmarks import known
 from ..ops.logic import AND
 from ..ops.products import MATMUL
 from ..ops.selection import ABSOLUTE, WHERE

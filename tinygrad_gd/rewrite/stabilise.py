@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backprop import STABILISERS
 from ..core.graph import Node, Value
-from ..core.op import CONSTANT, known
+from ..core.op import CONSTANT
 from ..core.tensor import wrap
 from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE, STOP_GRADIENT
 from ..ops.elementary import EXP, LOG, LOG2, SIGMOID, SOFTPLUS
+from ..ops.landmarks import known
 from ..ops.selection import ABSOLUTE
+from ..ops.stable import STABILISERS
 from .logs import Mode, negated, scaled
 
 Memo = dict[Any, Any]

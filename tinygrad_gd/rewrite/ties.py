@@ -15,16 +15,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.backprop import AFTER_BACKWARD, backprop, between, remade
-from ..core.graph import Node, Value, evaluate, walk
+from ..core.backprop import backprop, between
+from ..core.graph import Node, Value, walk
 from ..core.op import OPS, Elementwise, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
-from ..ops.arithmetic import ASTYPE, MULTIPLY, STOP_GRADIENT
+from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
 from ..ops.logic import ORDER, order_comparisons
 from ..ops.pointwise import COPYSIGN
 from ..ops.reductions import MAX, MIN, TIED, kept
 from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
+from ..ops.stable import remade
 from .branches import (
     BRANCH,
     STEPS,
@@ -268,23 +269,3 @@ def _kinks_meet(graph: _Graph) -> bool:
         if flags and node in feeds:
             after[node] = functools.reduce(operator.or_, flags)
     return bool(meetings) and bool(functools.reduce(operator.or_, meetings))
-
-
-def _has_step(product: Node) -> bool:
-    a, b = product.inputs
-    return a.op.flat or b.op.flat or a.op is ASTYPE or b.op is ASTYPE
-
-
-def _after_backward(cost: Node, leaves: list[Node], live: list[Node]) -> None:
-    """`Tensor.backward` knows only the ops' own rules. Give its leaves the gradient that `grad` would."""
-    if not any(node.op in _TELLTALES or node.op is MULTIPLY and _has_step(node) for node in live):
-        return
-    with np.errstate(all="ignore"):
-        found = routes([cost], leaves, walk([cost]), 0)
-        if found[-1].new:
-            seeds: dict[Node, Flow] = {cost: (np.ones(cost.shape, cost.dtype)[()], None)}
-            for leaf, gradient in zip(leaves, pull(found, seeds, evaluate, leaves)):
-                leaf.grad = np.array(gradient)[()]
-
-
-AFTER_BACKWARD.insert(0, _after_backward)

@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
-from ..core.errors import InputError
+from ..errors import InputError
 from .plots import Predict, heading, moments, panels
 from .runs import runs_of
 

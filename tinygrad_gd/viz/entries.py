@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.backprop import fit
-from ..core.errors import Line
 from ..core.graph import Node, Shape, Value, evaluate
 from ..core.op import Elementwise
+from ..errors import Line
 from .sites import Site
 from .summaries import op_name, shorten, summary, written
 

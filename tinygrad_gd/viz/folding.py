@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ..core.errors import Line
+from ..errors import Line
 from .entries import Entry, Step
 from .story import Story
 

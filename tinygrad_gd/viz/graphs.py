@@ -6,8 +6,8 @@ import numbers
 from typing import Any, NamedTuple
 
 from ..capture.calls import Argnums
-from ..core.errors import InputError
 from ..core.graph import Value
+from ..errors import InputError
 from .entries import Entry, Step
 from .folding import Box, boxes
 from .picture import Picture, as_text

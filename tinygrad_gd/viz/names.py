@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.op import is_landmark
 from ..derivatives.gradients import Grad
+from ..ops.landmarks import is_landmark
 from .entries import Entry
 
 Scope = dict[str, list[Any]]  # several functions may each have a variable of one name

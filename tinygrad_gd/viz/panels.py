@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from ..core.errors import InputError
+from ..errors import InputError
 from .runs import CLOCKS, Array, Run
 from .summaries import shorten
 

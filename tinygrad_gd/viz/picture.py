@@ -11,7 +11,7 @@ from typing import Any
 import graphviz
 import pygraphviz
 
-from ..core.errors import InputError
+from ..errors import InputError
 
 _PICTURES = (".svg", ".png", ".pdf")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")

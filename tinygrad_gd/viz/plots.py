@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..core.errors import InputError
+from ..errors import InputError
 from .panels import Show, cost_panel, fit_panel, path_panel, why_no_path
 from .runs import CLOCKS, Array, Run, runs_of, spaced
 

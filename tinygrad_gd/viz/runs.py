@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import InputError, KindError
+from ..errors import InputError, KindError
 from ..optim import Fit
 from ..optim.layout import Layout
 from .summaries import shorten

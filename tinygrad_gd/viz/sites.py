@@ -16,7 +16,7 @@ import warnings
 from types import CodeType
 from typing import Any, NamedTuple
 
-from ..core.errors import Line, Place, line_of
+from ..errors import Line, Place, line_of
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",

@@ -11,7 +11,8 @@ from scipy.spatial import distance
 from support import central_difference
 
 import tinygrad_gd as gd
-from tinygrad_gd.core.dispatch import ON_DEMAND, TABLE
+from tinygrad_gd.core.table import TABLE
+from tinygrad_gd.ops.routing import ON_DEMAND
 
 random = np.random.default_rng(0)
 V, W = random.uniform(0.5, 1.5, (2, 4))

@@ -9,8 +9,9 @@ from scipy import special
 from support import central_difference
 
 import tinygrad_gd as gd
-from tinygrad_gd.core.dispatch import TABLE, lookup
 from tinygrad_gd.core.op import OPS
+from tinygrad_gd.core.table import TABLE
+from tinygrad_gd.ops.routing import lookup
 
 SMALL = [-30.0, -3.3, -1e-9, 0.0, 0.4, 2.5, 11.0, 25.0]
 LINE = [-700.0, *SMALL, 700.0]

@@ -7,7 +7,7 @@ those. The modules here import pandas, so they load only once the user's code ha
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.dispatch import ADAPTERS
+from ..routing import ADAPTERS
 
 
 def _adapter(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

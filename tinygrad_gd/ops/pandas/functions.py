@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.dispatch import dispatch
-from ...core.errors import InputError
 from ...core.op import as_tensor, holds_tensor
 from ...core.tensor import Tensor
+from ...errors import InputError
+from ..routing import dispatch
 from .labelled import PANDAS, Labelled, bare, gathered, label, lift, plain, unsupported
 from .methods import elementwise, matmul
 from .tables import Table

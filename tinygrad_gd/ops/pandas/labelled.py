@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.dispatch import dispatch
-from ...core.errors import LIBRARIES, InputError, KindError, UnsupportedError
 from ...core.graph import Value
 from ...core.op import as_node, as_tensor, holds_tensor
 from ...core.tensor import Tensor, wrap
-from ...core.trace import current, release
+from ...core.trace import current
+from ...errors import LIBRARIES, InputError, KindError, UnsupportedError
+from ..exits import release
+from ..routing import dispatch
 
 PANDAS = (pd.Series, pd.DataFrame)
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.dispatch import Function, dispatch
-from ...core.errors import InputError
 from ...core.op import as_tensor
+from ...core.table import Function
+from ...errors import InputError
+from ..routing import dispatch
 from .labelled import PANDAS, Indexer, Labelled, aligned, bare, label, lift, plain, same_axes, unsupported
 from .summaries import REDUCTIONS, SCANS, Exponential, Groups, Rolling, reduction, scan
 

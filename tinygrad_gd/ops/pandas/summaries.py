@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.dispatch import Function
 from ...core.graph import Value
 from ...core.op import as_tensor
+from ...core.table import Function
 from ..indexing import ARRAY, SCATTER
 from .labelled import Labelled, bare, label, lift, plain, unsupported
 

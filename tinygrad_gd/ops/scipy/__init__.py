@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.dispatch import ADAPTERS, ON_DEMAND, TABLE, lookup
+from ..opaque import unknown
+from ..routing import ADAPTERS, ON_DEMAND, lookup
 
 for _family in ("special", "linalg", "stats", "integrate", "signal", "interpolate", "spatial", "fft"):
     ON_DEMAND[f"scipy.{_family}"] = f"{__name__}.{_family}"
@@ -23,7 +24,7 @@ def _adapt(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
         return operate(function, args, kwargs)
     ours = lookup(function)
-    return TABLE[None](function, args, kwargs) if ours is None else ours(*args, **kwargs)
+    return unknown(function, args, kwargs) if ours is None else ours(*args, **kwargs)
 
 
 ADAPTERS["scipy"] = _adapt

@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from ...core.dispatch import ADAPTERS, TABLE
-from ...core.errors import LimitError
 from ...core.graph import Shape, Value
 from ...core.op import as_tensor, holds_tensor
+from ...core.table import TABLE
+from ...errors import LimitError
 from ..indexing import ARRAY, SCATTER
+from ..routing import ADAPTERS
 from .calls import inexact, unsupported
 
 MOST_ENTRIES = 25_000_000

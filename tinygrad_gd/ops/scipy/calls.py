@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import TABLE, F, Function, lookup, name_of
-from ...core.errors import Error, UnsupportedError
 from ...core.graph import Value
 from ...core.op import as_array, as_node, holds_tensor
+from ...core.table import TABLE, F, Function
 from ...core.tensor import wrap
 from ...core.trace import current
+from ...errors import Error, UnsupportedError, name_of
+from ..opaque import unknown
+from ..routing import lookup
 
 
 def stands_for(*functions: Any, always: bool = False) -> Callable[[F], F]:
@@ -39,7 +41,7 @@ def _call(function: Any, ours: Function, always: bool, /, *args: Any, **kwargs: 
             raise
     if always:
         raise why
-    return TABLE[None](function, args, kwargs, why)  # on data alone, no derivative is needed
+    return unknown(function, args, kwargs, why)  # on data alone, no derivative is needed
 
 
 def _mismatch(function: Any, ours: Function, args: Any, kwargs: Any) -> Error | None:

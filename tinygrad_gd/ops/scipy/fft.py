@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import fft
 
-from ...core.dispatch import Function
+from ...core.table import Function
 from .calls import inexact, stands_for
 
 

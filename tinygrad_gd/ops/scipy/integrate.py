@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from ...core.errors import InputError
 from ...core.graph import Value
+from ...errors import InputError
 from .calls import inexact, on_tensors, stands_for
 from .solvers import integrals, odes  # noqa: F401
 

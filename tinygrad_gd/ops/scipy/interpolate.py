@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import interpolate
 
-from ...core.errors import InputError
 from ...core.graph import Value
 from ...core.op import as_tensor, holds_tensor
+from ...errors import InputError
 from .calls import double, stands_for, unsupported
 
 

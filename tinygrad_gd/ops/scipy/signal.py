@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from scipy import signal
 
-from ...core.errors import InputError
 from ...core.graph import Value
 from ...core.op import Op
+from ...errors import InputError
 from .calls import inexact, stands_for, unsupported
 
 

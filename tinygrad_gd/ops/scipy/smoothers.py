@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-from ...core.errors import LimitError
 from ...core.graph import Value
 from ...core.op import holds_tensor
+from ...errors import LimitError
 from .calls import inexact, stands_for, unsupported
 from .signal import lfilter
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
-from ...core.errors import InputError
 from ...core.graph import Node, Shape, Value
 from ...core.op import MASKED, Op, as_tensor
+from ...errors import InputError
 from ..indexing import ARRAY, SCATTER
 from . import assembly
 from .calls import unsupported

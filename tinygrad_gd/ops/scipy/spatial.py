@@ -9,9 +9,9 @@ import numpy as np
 from scipy import spatial
 from scipy.spatial import distance
 
-from ...core.dispatch import Function
-from ...core.errors import InputError
 from ...core.graph import Value
+from ...core.table import Function
+from ...errors import InputError
 from .calls import double, stands_for, unsupported
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ....core.dispatch import dispatch
 from ....core.graph import Value
 from ....core.op import Op, as_tensor
 from ...linalg import adjoint
+from ...routing import dispatch
 from ..calls import array, inexact, stands_for, unsupported
 from .solves import cholesky, mirrored, solve_triangular, square, triangle
 

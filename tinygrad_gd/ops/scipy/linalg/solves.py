@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ....core.dispatch import Function
-from ....core.errors import InputError
 from ....core.graph import Value
 from ....core.op import Op
+from ....core.table import Function
+from ....errors import InputError
 from ...linalg import adjoint
 from ..calls import inexact, stands_for, unsupported
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from ....core.dispatch import Function
 from ....core.graph import Value
 from ....core.op import holds_tensor
+from ....core.table import Function
 from ..calls import double, on_tensors, stands_for, unsupported
 from .programs import Callback
 from .solutions import Outcome, Problem, Wanted, frozen, solved

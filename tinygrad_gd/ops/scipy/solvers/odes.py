@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
-from ....core.dispatch import Function
 from ....core.graph import Value
 from ....core.op import as_node, holds_tensor
+from ....core.table import Function
 from ....core.trace import assume
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, stands_for, unsupported

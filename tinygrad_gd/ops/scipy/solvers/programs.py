@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.backprop import backprop, between, stabilised
-from ....core.dispatch import Function
+from ....core.backprop import backprop, between
 from ....core.graph import Node, Value, evaluate, walk
-from ....core.op import CONSTANT, INPUT, NO_SETTINGS, VARIABLE, Op, as_node, is_landmark
+from ....core.op import CONSTANT, INPUT, NO_SETTINGS, VARIABLE, Op, as_node
+from ....core.table import Function
 from ....core.tensor import wrap
 from ....core.trace import Trace, current
+from ...landmarks import is_landmark
+from ...stable import stabilised
 
 Guards = list[tuple[Node, Value]]
 

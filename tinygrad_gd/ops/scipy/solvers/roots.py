@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from ....core.dispatch import Function
 from ....core.graph import Value
 from ....core.op import holds_tensor
+from ....core.table import Function
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, on_tensors, stands_for, unsupported
 from .programs import Callback

@@ -13,12 +13,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ....core.backprop import between
-from ....core.dispatch import Function
-from ....core.errors import LimitError, here
 from ....core.graph import Node, Value, evaluate, walk
 from ....core.op import CONSTANT, INPUT, LEAF, MASKED, VARIABLE, Op, as_node, holds_tensor
+from ....core.table import Function
 from ....core.tensor import Tensor, wrap
 from ....core.trace import assume, current, inner
+from ....errors import LimitError, here
 from ...arithmetic import STOP_GRADIENT
 from ..calls import unsupported
 from .programs import Callback, Program, Unseen, bound, record, watching

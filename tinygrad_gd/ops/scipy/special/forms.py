@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ....core.dispatch import Function
 from ....core.graph import Value
 from ....core.op import Elementwise, as_node
+from ....core.table import Function
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ....core.errors import InputError
 from ....core.graph import Value
 from ....core.op import Elementwise, elementwise, holds_tensor
+from ....errors import InputError
 from ..calls import array, double, inexact, lacking, stands_for, unsupported
 from .forms import expands, polynomial
 

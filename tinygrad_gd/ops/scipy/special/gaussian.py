@@ -7,9 +7,9 @@ import math
 import numpy as np
 from scipy import special
 
-from ....core.dispatch import implements
 from ....core.graph import Value
 from ....core.op import Elementwise, elementwise
+from ....core.table import implements
 from .forms import expands, polynomial
 
 ROOT_2, ROOT_PI, ROOT_2PI = math.sqrt(2), math.sqrt(math.pi), math.sqrt(2 * math.pi)

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ....core.dispatch import TABLE, Function
 from ....core.graph import Value
 from ....core.op import Elementwise, elementwise
+from ....core.table import TABLE, Function
 from ...elementary import SOFTPLUS
 from ..calls import unsupported
 from .gamma import TRIGAMMA, psi_gap

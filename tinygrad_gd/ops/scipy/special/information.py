@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from ....core.dispatch import TABLE, Function
 from ....core.graph import Value
 from ....core.op import elementwise
+from ....core.table import TABLE, Function
 from ...elementary import SIGMOID, SOFTPLUS
 from ..calls import inexact, stands_for
 from .forms import expands

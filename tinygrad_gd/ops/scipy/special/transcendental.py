@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ....core.dispatch import TABLE, Function
 from ....core.graph import Value
 from ....core.op import Elementwise, elementwise
+from ....core.table import TABLE, Function
 from ..calls import array, lacking, stands_for
 
 TABLE[special.expm1], TABLE[special.log1p], TABLE[special.cbrt] = np.expm1, np.log1p, np.cbrt

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special as sp
 
-from ....core.dispatch import Function
 from ....core.graph import Value
+from ....core.table import Function
 
 POSITIVE, UNIT = (0, None), (0, 1)
 

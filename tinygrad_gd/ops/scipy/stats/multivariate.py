@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from ....core.dispatch import Function
-from ....core.errors import InputError
 from ....core.graph import Value
+from ....core.table import Function
+from ....errors import InputError
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, inexact, stands_for, unsupported
 from ..linalg.solves import cholesky, solve_triangular

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from ....core.dispatch import Function, dispatch
 from ....core.graph import Value
 from ....core.op import holds_tensor
+from ....core.table import Function
 from ....core.tensor import Tensor
 from ...arithmetic import STOP_GRADIENT
+from ...routing import dispatch
 from ..calls import double, stands_for, unsupported
 from .families import FAMILIES, Family, whole_line
 

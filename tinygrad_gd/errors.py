@@ -14,7 +14,7 @@ import numpy as np
 
 # Frames in these folders are never "the user's line".
 LIBRARIES: tuple[str, ...] = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(__file__) + os.sep,
     os.path.dirname(np.__file__) + os.sep,
 )
 LIBRARIES += (contextlib.contextmanager.__code__.co_filename,)  # it wraps some of our functions
@@ -56,6 +56,12 @@ def line_of(place: Place) -> Line | None:
     code, offset = place
     numbers = (number for start, end, number in code.co_lines() if start <= offset < end)
     return Line(code.co_filename, next(numbers, None) or code.co_firstlineno)
+
+
+def name_of(function: Any) -> str:
+    """How the user would write a function, such as `np.linalg.det`."""
+    module = (getattr(function, "__module__", None) or "").split("._")[0].replace("numpy", "np")
+    return f"{module}.{getattr(function, '__name__', function)}".lstrip(".")
 
 
 def located(message: str, place: Place) -> str:

@@ -22,8 +22,8 @@ X = np.ones((3, 2))
         lambda t: stats.norm.logpdf(t),
     ],
 )
-def test_a_lost_gradient_warns(leak):
-    with pytest.warns(UserWarning, match="will miss its gradient"):
+def test_a_lost_gradient_is_an_error(leak):
+    with pytest.raises(gd.Error, match="would miss its gradient"):
         leak(gd.Tensor([1.0, 2.0]))
 
 

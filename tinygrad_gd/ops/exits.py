@@ -1,0 +1,104 @@
+"""The ways for a value to leave the graph. Truth and whole numbers carry no gradient, so they may go."""
+
+from __future__ import annotations
+
+import dis
+import itertools
+import linecache
+import re
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..core.graph import Node, Value, evaluate
+from ..core.table import implements
+from ..core.tensor import Tensor
+from ..core.trace import assume, current
+from ..errors import LIBRARIES, EscapeError, KindError
+
+_OURS = ("tinygrad_gd", "numpy", "pandas")  # the frames to look past
+
+# `float(t)` and `np.asarray(t)` ask for the value. These look as if they would go on recording.
+_COMPUTES = re.compile(rb"(c?math\.(?!is)\w+\(|[\w.]+\.dot\(|(np|numpy)\.array\(\[)")
+_MENDS = "np.exp(t) for math.exp(t), X @ t for X.dot(t), np.stack([a, b]) for np.array([a, b])"
+
+
+def release(node: Node, how: str) -> Value:
+    """The value of a node, unless a gradient would be lost with it."""
+    if node.trace is not None and node.trace.differentiating:
+        raise node.trace.refuse(
+            EscapeError(
+                f"A value that depends on the parameters left the graph through {how}, so its gradient would "
+                f"be lost. Stay with NumPy's functions: {_MENDS}, np.zeros_like(t) for an array to fill, and "
+                "no float(). If the value is meant as a constant, wrap it in gd.stop_gradient."
+            )
+        )
+    awaits_backward = node.trace is None and current.get() is None and not hasattr(node, "grad")
+    if awaits_backward and _is_computing(sys._getframe()):
+        raise EscapeError(
+            f"This turns a tensor into plain numbers, so `backward` would miss its gradient. Write {_MENDS}, "
+            "or use gd.grad, which follows these and SciPy too. For the numbers alone, use `t.value`."
+        )
+    return assume(node)
+
+
+def _is_computing(frame: Any) -> bool:
+    """Is the user's code in the middle of an operator, a call into SciPy or one of `_COMPUTES`?"""
+    while frame is not None and (package := frame.f_globals.get("__name__", "").partition(".")[0]) in _OURS:
+        frame = frame.f_back
+    if frame is None or package == "scipy":
+        return frame is not None
+    code, offset = frame.f_code, frame.f_lasti
+    line, _, column, _ = next(itertools.islice(code.co_positions(), offset // 2, None))
+    text = linecache.getline(code.co_filename, line or 0).encode()
+    return dis.opname[code.co_code[offset]] == "BINARY_OP" or bool(_COMPUTES.match(text, column or 0))
+
+
+def in_trace(tensor: Tensor) -> bool:
+    trace = tensor.node.trace
+    return trace is not None and trace.root.open
+
+
+@implements(type)
+def _apparent_type(tensor: Tensor) -> type:
+    """The user's `isinstance` and `np.isscalar` get the answer that they would get without us."""
+    frame: Any = sys._getframe(2)  # past `Tensor.__class__`
+    while frame.f_code.co_name in ("isscalar", "__instancecheck__"):
+        frame = frame.f_back
+    package = frame.f_globals.get("__name__", "").partition(".")[0]
+    if (
+        frame.f_code.co_filename.startswith(LIBRARIES)
+        or package in ("pandas", "scipy")
+        or not in_trace(tensor)
+    ):
+        return type(tensor)
+    return np.ndarray if tensor.shape else tensor.dtype.type
+
+
+def _index(self: Tensor) -> int:
+    if self.dtype.kind not in "iu" or self.shape:
+        raise KindError("Only a whole number can be an index or a count. Convert it with int().")
+    return int(self)
+
+
+def _array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
+    masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
+    how = "a masked array (use its `.filled(np.nan)`)" if masked else "its conversion to a plain array"
+    return np.array(release(self.node, how), dtype)
+
+
+_EXITS: dict[str, Any] = {
+    "__bool__": lambda self: bool(assume((self if self.dtype == bool else self != 0).node)),
+    "__int__": lambda self: int(assume((np.trunc(self) if self.dtype.kind == "f" else self).node)),
+    "__index__": _index,
+    "__float__": lambda self: float(release(self.node, "float(), a math function or a plain array's entry")),
+    "__complex__": lambda self: complex(release(self.node, "complex()")),
+    "__array__": _array,
+    "__hash__": lambda self: hash(release(self.node, "its use as a key")) if in_trace(self) else id(self),
+    "__format__": lambda self, spec: format(evaluate(self.node), spec) if spec else str(self),
+    "item": lambda self, *index: release(self.node, ".item()").item(*index),
+    "tolist": lambda self: release(self.node, ".tolist()").tolist(),
+}
+for _name, _function in _EXITS.items():
+    setattr(Tensor, _name, _function)
