@@ -192,3 +192,54 @@ def test_bad_input(options):
 def test_numbers_with_too_few_digits_are_called_rounded():
     assert gd.check_gradient(np.exp, 1.0, against=2.7).cause.startswith("rounding")
     assert not gd.check_gradient(np.exp, 1.0, against=2.8).cause.startswith("rounding")
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def regularised(theta, X, y):
+    h = sigmoid(X @ theta)
+    error = np.mean((h - y) ** 2) / 2
+    penalty = np.sum(theta[1:] ** 2) / (2 * len(y))
+    return error + penalty
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ({"penalty": [0, 0, 0]}, ["a missing term", "through `penalty`"]),
+        ({"penalty": [0, 25, 25]}, ["one wrong term", "through `penalty`", "factor of m,"]),
+        ({"penalty": [1, 1, 1]}, ["one wrong component, theta[0], by 0.04 times the parameter", "bias"]),
+        ({"error": -1}, ["one wrong term", "through `error`", "a flipped sign"]),
+        ({"link": False}, ["a missing link", "gradient of `h`", "passed to `z`"]),
+    ],
+)
+def test_a_slip_in_one_step_is_found(mistake, words):
+    def by_hand(theta, X, y, penalty=(0, 1, 1), error=1, link=True):
+        h = sigmoid(X @ theta)
+        return (error * X.T @ ((h - y) * (h * (1 - h) if link else 1)) + penalty * theta) / len(y)
+
+    assert gd.check_gradient(regularised, w, X, y, against=by_hand)
+    cause = gd.check_gradient(regularised, w, X, y, against=lambda *args: by_hand(*args, **mistake)).cause
+    assert [word for word in words if word not in cause] == []
+
+
+def test_half_of_the_product_rule():
+    report = gd.check_gradient(lambda x: x * np.sin(x), 1.0, against=np.sin)
+    assert "a missing term" in report.cause and "sin(x)" in report.cause
+
+
+def test_a_function_that_gives_the_cost_too():
+    assert gd.check_gradient(cost, w, X, y, against=lambda *args: (cost(*args), right(*args)))
+    assert not gd.check_gradient(cost, w, X, y, against=lambda *args: (cost(*args), -right(*args)))
+
+
+def test_a_forgotten_keyword_is_named():
+    assert "argnums=(0, 1)" in gd.check_gradient(lambda a, b: a * b, 2, 3, against=lambda a, b: (b, a)).cause
+    with pytest.raises(gd.Error, match="against="):
+        gd.check_gradient(cost, w, X, y, right)
+
+
+def test_no_gradient_agrees_where_the_cost_is_undefined():
+    assert "the cost is nan" in gd.check_gradient(np.log, -1.0, against=lambda x: 1 / x).cause

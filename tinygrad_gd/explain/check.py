@@ -9,19 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import Argnums, joint_structure
+from ..capture.calls import Argnums
 from ..capture.nests import parameters
 from ..errors import InputError, KindError
-from .causes import Comparison, likely_cause
-from .handwritten import WrongShape, conformed, leaves_of
-from .probing import Cost, flat
+from .causes import likely_cause
+from .comparison import Comparison
+from .handwritten import WrongShape, hand_leaves
+from .probing import Point, Probe, flat
+from .problem import signature
 from .report import Report, Row
 
 MOST_SLOPES, DIRECTIONS = 40, 3  # of more components, this many are measured, and random mixtures of all
 
 
 def check_gradient(
-    function: Callable[..., Any],
+    cost: Callable[..., Any],
     /,
     *args: Any,
     against: Any = None,
@@ -34,11 +36,12 @@ def check_gradient(
 
     Parameters
     ----------
-    function : callable
-        The cost, followed by its arguments.
+    cost : callable
+        Returns one real number. Its arguments follow it.
     against : callable, or numbers shaped like the parameters, optional
-        A function that takes the cost's arguments and gives its gradient, or the gradient at this point.
-        Numbers with three or more significant digits may be rounded. By default, finite differences.
+        A function that takes the cost's arguments and gives its gradient, alone or as (cost, gradient); or
+        the gradient at this point, in which numbers with three or more significant digits may be rounded.
+        By default, finite differences.
     argnums : int or sequence of int
         The positions of the parameters, as in `grad`.
     points : int
@@ -57,27 +60,38 @@ def check_gradient(
     >>> bool(report), report.cause.partition(".")[0]
     (False, 'a flipped sign')
     """
-    if not callable(function):
-        raise KindError(f"Expected a cost function and its arguments, but got {type(function).__name__}.")
+    if not callable(cost):
+        raise KindError(f"Expected a cost function and its arguments, but got {type(cost).__name__}.")
     if not isinstance(points, int | np.integer) or points < 1:
         raise InputError(f"points={points!r} is not a number of points. Give a whole number, 1 or more.")
     if rtol is not None and not (isinstance(rtol, float | np.floating) and 0 < rtol < 1):
         raise InputError(f"rtol={rtol!r} is not a fraction of the gradient. Give a number between 0 and 1.")
-    cost = Cost(function, args, kwargs, argnums)
-    rtol = rtol or (1e-6 if cost.epsilon < 1e-10 else 1e-3)
+    if against is None and any(map(callable, args)) and not _takes(cost, args, kwargs):
+        raise InputError("The cost doesn't take these arguments. Pass a hand-written gradient as `against=`.")
+    probe = Probe(cost, args, kwargs, argnums)
+    rtol = rtol or (1e-6 if probe.epsilon < 1e-10 else 1e-3)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        found = cost.points(max(points, 2))
-        if not np.isfinite(found[0][1]).all():
-            cause = "the derived gradient is not finite at this point. gd.grad warns of the op and its line."
-            return Report(False, cause, [], "", 1)
+        found = probe.points(max(points, 2))  # at a minimum, only a second point tells how large slopes are
+        if not np.isfinite(found[0].value):
+            return Report(f"the cost is {found[0].value} at this point, so it has no gradient here.")
+        if not np.isfinite(found[0].gradient).all():
+            return Report("the derived gradient is not finite here. gd.grad warns of the op and its line.")
         count = points if against is None or callable(against) else 1
-        slack = _slack(np.array([gradient for _, gradient in found]), rtol)[:count]
+        slack = _slack(np.array([point.gradient for point in found]), rtol)[:count]
         if against is None:
-            return _against_differences(cost, found[:count], slack)
+            return _against_differences(probe, found[:count], slack)
         try:
-            return _against_hand(cost, found[:count], against, slack)
+            return _against_hand(probe, found[:count], against, slack)
         except WrongShape as error:
-            return Report(False, str(error), [], "", 1)
+            return Report(str(error))
+
+
+def _takes(cost: Any, args: Any, kwargs: Any) -> bool:
+    try:
+        signature(cost).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def _slack(derived: Any, rtol: float) -> Any:
@@ -86,52 +100,62 @@ def _slack(derived: Any, rtol: float) -> Any:
     return rtol * (size + 1e-3 * size.max(axis=1, keepdims=True) + 1e-6 * size.max())
 
 
-def _against_hand(cost: Cost, found: list[tuple[Any, Any]], against: Any, slack: Any) -> Report:
-    structure = joint_structure(cost.argnums, cost.parts)
-    results = []
-    for k, (point, _) in enumerate(found):
-        args = cost.at(point)
-        for position in cost.chosen if k == 0 else ():  # an integer array stays one: it may be the fault
-            if _is_whole(cost.args[position]) and callable(against):
-                args[position] = np.array(cost.args[position])
-        given = against(*args, **cost.kwargs) if callable(against) else against
-        results.append(list(map(conformed, leaves_of(given, structure), cost.paths, cost.leaves)))
-    derived, other = np.array([gradient for _, gradient in found]), np.array(list(map(flat, results)))
-    notes = []
+def _against_hand(probe: Probe, points: list[Point], against: Any, slack: Any) -> Report:
+    results = [_by_hand(probe, point, against) for point in points]
+    theta, _, derived = map(np.array, zip(*points))
+    other = np.array([flat(leaves) for leaves in results])
     if not callable(against):
         slack = slack + np.array([_rounding(x) for x in other[0]])
-    kinks = np.zeros(derived.shape, bool)
-    for p, k in np.argwhere(~(np.abs(other - derived) <= slack))[:MOST_SLOPES]:
-        sides = cost.slope(found[p][0], cost.axis(k)).sides
-        margin = 1e-3 * abs(sides[1] - sides[0]) if sides else 0
-        if sides is None or not min(sides) - margin <= other[p, k] <= max(sides) + margin:
-            break
-        kinks[p, k] = True
-        notes.append(_kink(cost.name(k), p, sides))
+    found = Comparison(derived, other, slack, theta, probe.names)
+    kinks, notes = _kinks(probe, found)
+    found = found._replace(other=np.where(kinks, derived, other))
+    wrong = found.wrong
+    if not wrong.any():
+        cause = None
+    elif not callable(against) and all(
+        abs(a - b) <= _rounding(a, 1) for a, b in zip(other[wrong], derived[wrong])
+    ):
+        cause = "rounding. The digits given are right, but too few to tell. Give three or more."
     else:
-        for p in np.flatnonzero(kinks.any(axis=1)) if kinks.sum() == MOST_SLOPES else ():
-            kinks[p] |= len(found) > 1  # too many to measure; the other points decide
-    names = [cost.name(k) for k in range(cost.start.size)]
-    comparison = Comparison(derived, np.where(kinks, derived, other), slack, names)
-    wrong, cause = comparison.wrong, None
-    if wrong.any():
-        edges = zip(cost.paths, cost.leaves, cost.edges, cost.edges[1:])
-        blocks = [(path, leaf.shape, np.arange(a, b)) for path, leaf, a, b in edges]
         integer = callable(against) and all(leaf.dtype.kind in "iu" for leaf in results[0])
         if integer and not wrong[1:].any():  # the other points are floats, and it is right on those
-            comparison = Comparison(derived[:1], other[:1], slack[:1], names)
-        cause = likely_cause(comparison, blocks, cost.counts(), integer)
-        if not callable(against) and all(
-            abs(a - b) <= _rounding(a, 1) for a, b in zip(other[wrong], derived[wrong])
-        ):
-            cause = "rounding. The digits given are right, but too few to tell. Give three or more."
+            found = Comparison(derived[:1], other[:1], slack[:1], theta[:1], probe.names)
+        cause = likely_cause(found, probe, integer)
     verdicts = np.where(wrong, "WRONG", np.where(kinks, "kink", "ok"))
     rows = [
-        Row(p, names[k], derived[p, k], other[p, k], str(verdicts[p, k]))
-        for p in range(len(found))
-        for k in range(len(names))
+        Row(p, probe.names[k], derived[p, k], other[p, k], str(verdicts[p, k]))
+        for p, k in np.ndindex(derived.shape)
     ]
-    return Report(cause is None, cause, rows, "by hand", len(found), notes)
+    return Report(cause, rows, "by hand", notes)
+
+
+def _by_hand(probe: Probe, point: Point, against: Any) -> list[Any]:
+    if not callable(against):
+        return hand_leaves(against, probe, point.value)
+    args = probe.at(point.theta)
+    for k in probe.chosen:
+        if point.theta is probe.start and _is_whole(probe.args[k]):
+            args[k] = np.array(probe.args[k])  # an integer array stays one: it may be the fault
+    return hand_leaves(against(*args, **probe.kwargs), probe, point.value)
+
+
+def _kinks(probe: Probe, found: Comparison) -> tuple[Any, list[str]]:
+    """Which differences lie between the slopes of a kink, and a note on each. A fault ends the search."""
+    wrong, kinks, notes = found.wrong, np.zeros(found.right.shape, bool), list[str]()
+    for p, k in np.argwhere(wrong)[:MOST_SLOPES]:
+        sides = probe.slope(found.theta[p], probe.axis(k)).sides
+        if sides is None or not _is_between(found.other[p, k], sides):
+            break
+        kinks[p, k] = True
+        notes.append(_kink(probe.names[k], p, sides))
+    if kinks[0].sum() == MOST_SLOPES and len(kinks) > 1:  # too many to measure; the other points decide
+        kinks[0] = wrong[0]
+    return kinks, notes
+
+
+def _is_between(slope: float, sides: tuple[float, float], slack: float = 0) -> bool:
+    slack += 1e-3 * abs(sides[1] - sides[0])
+    return bool(min(sides) - slack <= slope <= max(sides) + slack)
 
 
 def _is_whole(theta: Any) -> bool:
@@ -153,19 +177,19 @@ def _kink(name: str, point: int, sides: tuple[float, float]) -> str:
     )
 
 
-def _against_differences(cost: Cost, found: list[tuple[Any, Any]], slack: Any) -> Report:
-    rng, size = np.random.default_rng(0), cost.start.size
+def _against_differences(probe: Probe, points: list[Point], slack: Any) -> Report:
+    rng, size = np.random.default_rng(0), probe.start.size
     rows, notes = list[Row](), list[str]()
-    for p, (point, gradient) in enumerate(found):
+    for p, (theta, _, gradient) in enumerate(points):
         picks = np.sort(rng.permutation(size)[:MOST_SLOPES])
-        probes = [(cost.name(k), cost.axis(k)) for k in picks]
+        directions = [(probe.names[k], probe.axis(k)) for k in picks]
         if size > MOST_SLOPES:
-            probes += [(f"mixture {k + 1}", rng.choice([-1.0, 1.0], size)) for k in range(DIRECTIONS)]
-        for name, direction in probes:
+            directions += [(f"mixture {k + 1}", rng.choice([-1.0, 1.0], size)) for k in range(DIRECTIONS)]
+        for name, direction in directions:
             derived, allowed = gradient @ direction, np.linalg.norm(slack[p] * direction)
-            measured = cost.slope(point, direction)
+            measured = probe.slope(theta, direction)
             gap, verdict = abs(measured.value - derived), "WRONG"
-            if measured.sides and gap <= abs(measured.sides[1] - measured.sides[0]) * 0.501 + allowed:
+            if measured.sides and _is_between(derived, measured.sides, allowed):
                 verdict = "kink"
                 notes.append(_kink(name, p, measured.sides))
             elif gap <= allowed:
@@ -185,4 +209,4 @@ def _against_differences(cost: Cost, found: list[tuple[Any, Any]], slack: Any) -
             "the cost's values don't change as its derived gradient says. Look for gd.stop_gradient, "
             ".value, rounding or a wrong rule given to gd.custom_op."
         )
-    return Report(cause is None, cause, rows, "finite differences", len(found), notes)
+    return Report(cause, rows, "finite differences", notes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,70 +13,95 @@ from ..capture.nests import flatten, leaf_names, parameters, unflatten
 from ..derivatives import value_and_grad
 from ..errors import InputError
 from ..viz.names import argument_names, scope_of
+from ..viz.story import Story, tell
 from .differences import Slope, slope
 from .problem import copied
 
 
-class Cost:
-    """`function` with its arguments. `start` holds all the parameters, end to end."""
+class Block(NamedTuple):
+    """One array of the parameters."""
 
-    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, argnums: Argnums) -> None:
-        self.function, self.args, self.kwargs, self.argnums = function, args, kwargs, argnums
+    path: str
+    leaf: Any
+    columns: Any  # where its entries lie in the flat vector
+
+
+class Point(NamedTuple):
+    theta: Any
+    value: float
+    gradient: Any
+
+
+class Probe:
+    """`cost` with its arguments. `start` holds all the parameters, end to end."""
+
+    def __init__(self, cost: Callable[..., Any], args: Any, kwargs: Any, argnums: Argnums) -> None:
+        self.cost, self.args, self.kwargs, self.argnums = cost, args, kwargs, argnums
         self.chosen = positions(argnums, len(args))
         self.parts = [parameters(args[k]) for k in self.chosen]
-        self.leaves = [np.asarray(leaf) for leaves, _ in self.parts for leaf in leaves]
-        self.arguments = argument_names(function, len(args))
-        self.paths = [
-            p for k, part in zip(self.chosen, self.parts) for p in leaf_names(part[1], self.arguments[k])
-        ]
-        if not sum(leaf.size for leaf in self.leaves):
+        self.arguments = argument_names(cost, len(args))
+        self.blocks: list[Block] = []
+        size = 0
+        for k, (leaves, structure) in zip(self.chosen, self.parts):
+            for path, leaf in zip(leaf_names(structure, self.arguments[k]), map(np.asarray, leaves)):
+                self.blocks.append(Block(path, leaf, np.arange(size, size + leaf.size)))
+                size += leaf.size
+        if not size:
             raise InputError("The parameters are empty, so there is no gradient to check. Check `argnums`.")
-        self.start = flat(self.leaves)
-        self.edges = np.cumsum([0, *(leaf.size for leaf in self.leaves)])
-        self.epsilon = max(float(np.finfo(leaf.dtype).eps) for leaf in self.leaves)
+        self.start = flat([block.leaf for block in self.blocks])
+        self.epsilon = max(float(np.finfo(block.leaf.dtype).eps) for block in self.blocks)
+        self.names = [
+            path + (str(list(index)) if index else "")
+            for path, leaf, _ in self.blocks
+            for index in np.ndindex(leaf.shape)
+        ]
 
-    def at(self, vector: Any, dtype: Any = None) -> list[Any]:
-        """Fresh arguments, with `vector` for the parameters."""
-        pieces = zip(np.split(vector, self.edges[1:-1]), self.leaves)
-        leaves = (piece.reshape(leaf.shape).astype(dtype or leaf.dtype)[()] for piece, leaf in pieces)
+    def at(self, theta: Any, dtype: Any = None) -> list[Any]:
+        """Fresh arguments, with the flat `theta` for the parameters."""
+        leaves = (
+            theta[own].reshape(leaf.shape).astype(dtype or leaf.dtype)[()] for _, leaf, own in self.blocks
+        )
         args = list(map(copied, self.args))
         for k, (own, structure) in zip(self.chosen, self.parts):
             args[k] = unflatten(structure, [next(leaves) for _ in own])
         return args
 
-    def name(self, k: int) -> str:
-        i = int(np.searchsorted(self.edges, k, "right")) - 1
-        index = np.unravel_index(k - self.edges[i], self.leaves[i].shape)
-        return self.paths[i] + (f"[{', '.join(map(str, index))}]" if index else "")
+    def point(self, theta: Any) -> Point:
+        value, gradient = value_and_grad(self.cost, self.argnums)(*self.at(theta), **self.kwargs)
+        return Point(theta, value, flat(flatten(gradient)[0]))
 
-    def points(self, count: int) -> list[tuple[Any, Any]]:
-        """The given point and others near it at which the cost is defined, each with its gradient."""
-        derive = value_and_grad(self.function, self.argnums)
-        found = [(self.start, flat(flatten(derive(*self.at(self.start), **self.kwargs)[1])[0]))]
-        rng = np.random.default_rng(0)
-        for attempt in range(4 * count):
-            if len(found) < count:
-                moves = np.where(self.start == 0, 1, np.abs(self.start)) * rng.uniform(-1, 1, self.start.size)
-                point = self.start + 0.3 * moves / 2 ** (attempt + 1 - len(found))
-                with contextlib.suppress(Exception):  # it may lie outside the cost's domain
-                    value, gradient = derive(*self.at(point), **self.kwargs)
-                    if np.isfinite(value) and np.isfinite(gradient := flat(flatten(gradient)[0])).all():
-                        found.append((point, gradient))
+    def story(self, theta: Any) -> Story:
+        return tell(self.cost, self.at(theta), self.kwargs, self.argnums)
+
+    def points(self, count: int) -> list[Point]:
+        """The given point, and others near it at which the cost is defined. A miss halves the distance."""
+        found, rng, reach = [self.point(self.start)], np.random.default_rng(0), 0.3
+        sizes = np.where(self.start == 0, 1, np.abs(self.start))
+        for _ in range(4 * count):
+            if len(found) == count:
+                break
+            with contextlib.suppress(Exception):  # it may lie outside the cost's domain
+                point = self.point(self.start + reach * sizes * rng.uniform(-1, 1, sizes.size))
+                if np.isfinite(point.value) and np.isfinite(point.gradient).all():
+                    found.append(point)
+                    continue
+            reach /= 2
         return found
 
     def slope(self, point: Any, direction: Any) -> Slope:
         """In float64, whatever the parameters are."""
-        result = np.asarray(self.function(*self.at(point, float), **self.kwargs))
-        epsilon = float(np.finfo(result.dtype if result.dtype.kind == "f" else float).eps)
+
+        def cost(t: float) -> Any:
+            return np.asarray(self.cost(*self.at(point + t * direction, float), **self.kwargs))
 
         def along(t: float) -> float:
             try:
-                return float(
-                    np.asarray(self.function(*self.at(point + t * direction, float), **self.kwargs)).item()
-                )
+                return float(cost(t).item())
             except Exception:  # the step left the cost's domain; a shorter one will do
                 return np.nan
 
+        dtype = cost(0).dtype
+        epsilon = float(np.finfo(dtype if dtype.kind == "f" else float).eps)
         size = float(np.abs(point[direction != 0]).max())
         found = slope(along, size or 1.0, epsilon)
         if 0 < size < 0.1 and not found.error < 1e-8 * abs(found.value):  # small by chance, not by nature
@@ -91,9 +116,10 @@ class Cost:
         given = [
             (name, x) for k, (name, x) in enumerate(zip(self.arguments, self.args)) if k not in self.chosen
         ]
-        captured = [(name, x) for name, values in scope_of(self.function).items() for x in values]
+        captured = [(name, x) for name, values in scope_of(self.cost).items() for x in values]
         found: dict[int, str] = {}
-        for name, x in [*given, *self.kwargs.items(), *captured, *zip(self.paths, self.leaves)]:
+        own = [(block.path, block.leaf) for block in self.blocks]
+        for name, x in [*given, *self.kwargs.items(), *captured, *own]:
             shape = (len(x),) if isinstance(x, list) else getattr(x, "shape", ())
             if type(shape) is tuple and shape and shape[0] > 2:
                 found.setdefault(shape[0], f"len({name})")

@@ -21,29 +21,33 @@ class Row(NamedTuple):
 class Report:
     """True if the gradients agree. `cause` is the likely one if they don't; `rows` has every comparison."""
 
-    agree: bool
     cause: str | None
-    rows: list[Row]
-    against: str
-    points: int
+    rows: list[Row] = field(default_factory=list)
+    against: str = ""
     notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return self.agree
+        return self.cause is None
 
     def __str__(self) -> str:
-        where = "the given point" if self.points == 1 else f"{self.points} points"
-        verdict = f"The gradients agree at {where}." if self.agree else "The gradients differ."
-        if self.agree and all(row.verdict != "ok" for row in self.rows):
-            verdict = f"Nothing speaks against the gradient, but nothing could be confirmed at {where}."
-        paragraphs = [verdict, *([f"Likely cause: {self.cause}"] if self.cause else [])]
+        points = len({row.point for row in self.rows})
+        where = "the given point" if points == 1 else f"{points} points"
+        if self.cause is not None:
+            verdict = "The gradients differ." if self.rows else "The gradients can't be compared."
+            paragraphs = [verdict, f"Likely cause: {self.cause}"]
+        elif any(row.verdict == "ok" for row in self.rows):
+            paragraphs = [f"The gradients agree at {where}."]
+        else:
+            paragraphs = [f"Nothing speaks against the gradient, but nothing could be confirmed at {where}."]
         paragraphs += self.notes if len(self.notes) <= MOST_NOTES else [*self.notes[:2], self.notes[-1]]
-        return "\n".join([*self._table(), *(textwrap.fill(text, 88) for text in paragraphs)])
+        return "\n".join(
+            [*self._table(), *(textwrap.fill(text, 80, break_on_hyphens=False) for text in paragraphs)]
+        )
 
     __repr__ = __str__
 
     def _table(self) -> list[str]:
-        """If there are many rows, the worst."""
+        """If there are many rows, the wrong ones come first."""
         if not self.rows:
             return []
         urgency = {"WRONG": 0, "kink": 1, "noise": 1, "ok": 2}
