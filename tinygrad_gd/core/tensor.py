@@ -146,7 +146,7 @@ class Tensor:
         text = np.array2string(np.asarray(evaluate(self.node)), separator=", ", prefix="Tensor(")
         return f"Tensor({text})" if self.name is None else f"Tensor({text}, name={self.name!r})"
 
-    __class__ = property(lambda self: TABLE[type](self))  # type: ignore[assignment]
+    __class__ = property(lambda self: TABLE[type](self))
 
     if TYPE_CHECKING:  # `ops/methods` adds what arrays have, and `ops/exits` the ways out of the graph
         __getitem__ = __setitem__ = __len__ = __iter__ = __hash__ = cast(Any, None)

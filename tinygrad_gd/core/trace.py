@@ -37,6 +37,7 @@ class Trace:
         self.root: Trace = self if self.parent is None else self.parent.root
         self.serial = next_serial()
         self.open = True
+        self.samples: dict[Node, Any] = {}  # for `ops/memory`
 
     def __enter__(self) -> Trace:
         self._token = current.set(self)

@@ -10,7 +10,9 @@ import numpy as np
 from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import Function, implements
+from ..core.tensor import wrap
 from ..errors import InputError
+from .memory import laid_out, order_of
 from .totals import as_float
 
 
@@ -23,7 +25,8 @@ def full_like(
     fill = as_tensor(
         fill_value if np.ndim(fill_value) or hasattr(fill_value, "dtype") else np.array(fill_value)
     )
-    return np.broadcast_to(fill.astype(dtype or a.dtype), a.shape if shape is None else shape).copy()
+    full = np.broadcast_to(fill.astype(dtype or a.dtype), a.shape if shape is None else shape)
+    return wrap(laid_out(full.node, order_of(a.node))) if order == "K" and shape is None else full.copy(order)
 
 
 implements(np.zeros_like, np.empty_like)(lambda a, *args, **kwargs: full_like(a, 0, *args, **kwargs))

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from typing import Any
 
 import numpy as np
 
-from ..core.graph import Node, Value
+from ..core.graph import Node, Shape, Value
 from ..core.op import Op, as_node
 from ..core.tensor import Tensor, wrap
+from .memory import (
+    COPY,
+    Order,
+    c_order,
+    dense_strides,
+    in_rule,
+    laid_out,
+    order_of,
+    outline,
+    reshaped_strides,
+)
 
 
 class Cell:
@@ -23,20 +34,24 @@ class Cell:
         self.node, self.shape, self.dtype = node, node.shape, node.dtype
         self.written: dict[int, tuple[Node, int]] = {}
         self.version = 0
-        self._positions: Any = None
+        self._first = node
 
     @property
     def cell(self) -> Cell:
         return self
 
-    @property
+    @functools.cached_property
+    def order(self) -> Order:
+        """How it lies in memory, which no write changes."""
+        return order_of(self._first)
+
+    @functools.cached_property
     def positions(self) -> Any:
-        if self._positions is None:
-            self._positions = np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape)
-        return self._positions
+        flat = np.arange(np.prod(self.shape, dtype=int)).reshape(self.shape)
+        return flat if self.order == c_order(self.shape) else COPY(flat, order=self.order)
 
     def replace(self, node: Node) -> None:
-        self.node, self.written = node, {}
+        self.node, self.written = laid_out(node, self.order), {}
         self.version += 1
 
     def write(self, positions: Any, value: Node) -> None:
@@ -76,7 +91,7 @@ class Cell:
             joined = np.stack(parts)
         if picks != list(range(size)):
             joined = _entries(joined.node, picks)
-        return as_node(joined.reshape(positions.shape))
+        return laid_out(as_node(joined.reshape(positions.shape)), order_of(positions))
 
 
 def _entries(node: Node, flat: list[int]) -> Value:
@@ -122,16 +137,33 @@ def cell_of(tensor: Tensor) -> Cell | View:
     return state
 
 
-def view(op: Op, tensor: Tensor, **settings: Any) -> Tensor:
-    """`op(tensor)`, sharing its entries with `tensor` wherever NumPy's result would."""
+def is_scalar(tensor: Tensor) -> bool:
+    """A scalar never changes in place and has no views. An array with no axes differs in having a cell."""
+    return not tensor.shape and tensor._cell is None
+
+
+def as_0d(tensor: Value) -> Value:
+    """A scalar as an array with no axes, which some of NumPy's functions return. Others pass."""
+    if type(tensor) is Tensor and is_scalar(tensor):
+        cell_of(tensor := wrap(tensor.node))
+    return tensor
+
+
+def view(op: Op, tensor: Tensor, keeps_array: bool = True, **settings: Any) -> Tensor:
+    """`op(tensor)`, sharing its entries with `tensor` wherever NumPy's result would.
+
+    Without `keeps_array`, a result with no axes is a scalar.
+    """
     state = tensor._cell
     if state is not None and state.cell.written:
         node = state.cell.gather(np.asarray(op.compute(state.positions, **settings)))
     else:
         node = op.record((tensor.node,), settings)
     result = wrap(node)
-    if (node.shape or op.name == "reshape") and tensor.shape and not _copies(op, state, node):
-        result._node, result._cell = None, View(cell_of(tensor), op, settings, node)
+    if (node.shape or keeps_array) and not is_scalar(tensor):
+        state = cell_of(tensor)
+        if op.name != "reshape" or not _reshape_copies(state, node.shape):
+            result._node, result._cell = None, View(state, op, settings, node)
     return result
 
 
@@ -143,31 +175,39 @@ def detached(result: Value, args: Any, kwargs: dict[str, Any]) -> Value:
     return result if result._cell.cell in cells else wrap(result.node)
 
 
-def _copies(op: Op, state: Cell | View | None, node: Node) -> bool:
-    """Reshaping a strided view, such as a transpose, may give a copy."""
-    if op.name != "reshape" or not isinstance(state, View):
+def is_contiguous(tensor: Tensor) -> bool:
+    """Do its entries lie in C order, with no gaps?"""
+    state = cell_of(tensor)
+    if isinstance(state, Cell):
+        return state.order == c_order(state.shape)
+    return tensor.size < 2 or in_rule() or reshaped_strides(_outline(state), (tensor.size,)) == [1]
+
+
+def _reshape_copies(state: Cell | View, shape: Shape) -> bool:
+    """Merging the axes of a transpose, or of a slice with gaps, takes a copy."""
+    lengths = [n for n in state.shape if n != 1]
+    if len(lengths) < 2 or lengths == [n for n in shape if n != 1]:
         return False
-    if [n for n in state.shape if n != 1] == [n for n in node.shape if n != 1]:
+    if isinstance(state, Cell) and state.order == c_order(state.shape):
         return False
-    if isinstance(state.parent, Cell) and (state.op is op or len(state.shape) == 1):
-        return False
-    if node.trace is not None and node.trace.root.place is not None:
-        return True  # a derivative rule writes to nothing
-    # Two axes can be merged in place only if a step along one spans the other.
-    axes = [(n, stride) for n, stride in zip(state.shape, _outline(state).strides) if n != 1]
-    seams = [k for k in range(1, len(axes)) if axes[k - 1][1] != math.prod(axes[k])]
-    kept = {math.prod(node.shape[:k]) for k in range(len(node.shape))}
-    return any(math.prod(n for n, _ in axes[:k]) not in kept for k in seams)
+    return in_rule() or reshaped_strides(_outline(state), shape) is None
 
 
 def _outline(state: Cell | View) -> Any:
-    """An array with the strides of `state`. Its entries take no bytes, however many they are."""
+    """An array with the strides of `state`, which takes no memory."""
     chain = []
-    while isinstance(state, View):
+    while isinstance(state, View) and state._positions is None:
         chain.append(state)
         state = state.parent
-    strides = [math.prod(state.shape[k + 1 :]) for k in range(len(state.shape))]
-    outline = np.lib.stride_tricks.as_strided(np.empty(1, "V0"), state.shape, strides)
+    if isinstance(state, View):
+        array = outline(
+            state.shape, [stride // state.positions.itemsize for stride in state.positions.strides]
+        )
+    else:
+        array = outline(state.shape, dense_strides(state.shape, state.order))
     for step in reversed(chain):
-        outline = step.op.compute(outline, **step.settings)
-    return outline
+        if step.op.name == "reshape":
+            array = outline(step.shape, reshaped_strides(array, step.shape) or ())
+        else:
+            array = step.op.compute(array, **step.settings) if step.shape else outline((), ())
+    return array

@@ -232,14 +232,15 @@ def getitem(x: Tensor, index: Any) -> Value:
         return x[None][np.reshape(index, 1)]
     else:
         key, arrays = parse(index, shape)
-    if state is not None and state.cell.written and not holds_tensor(arrays):
+    dotted = index is ... or (type(index) is tuple and any(item is ... for item in index))  # stays an array
+    if state is not None and state.cell.written and not dotted and not holds_tensor(arrays):
         positions = _take(state.positions, *arrays, key=key)
         if not positions.shape and (hit := state.cell.written.get(int(positions))) and not hit[0].shape:
             return wrap(hit[0])
         if arrays:
             return wrap(state.cell.gather(np.asarray(positions)))
     if not arrays:
-        return view(INDEX, x, key=key)
+        return view(INDEX, x, dotted, key=key)
     result = INDEX(x, *arrays, key=key)
     if result.node.value is None and not holds_tensor(arrays):
         _check_bounds(x, key, arrays)  # the read waits, but its error should not

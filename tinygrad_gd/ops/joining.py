@@ -34,7 +34,7 @@ def _joined(parts: Sequence[Node], axis: int, length: int, skip: int) -> tuple[S
 
 STACK = _Stack(
     "stack",
-    lambda *parts, axis: np.stack(parts, axis) if axis else np.array(parts),
+    lambda *parts, axis: np.stack(parts, axis) if axis or np.ndim(parts[0]) > 1 else np.array(parts),
     infer=lambda *parts, axis: _joined(parts, axis, len(parts), 0),
 )
 CONCATENATE = _Concatenate(

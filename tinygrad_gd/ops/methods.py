@@ -16,7 +16,7 @@ from .mutation import setitem
 from .routing import dispatch
 
 _SAME_AS_FUNCTION = """
-    all any argmax argmin argpartition argsort astype choose clip copy cumprod cumsum diagonal dot
+    all any argmax argmin argpartition argsort astype choose clip cumprod cumsum diagonal dot
     max mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var
 """
 
@@ -77,6 +77,7 @@ _METHODS: dict[str, Any] = {
     **{name: _method(getattr(np, name)) for name in _SAME_AS_FUNCTION.split()},
     "reshape": _spelled_out(np.reshape),
     "transpose": _spelled_out(np.transpose),
+    "copy": lambda self, order="C": dispatch(np.copy, (self, order), {}),
     "flatten": lambda self, order="C": self.ravel(order).copy(),
     **dict.fromkeys(
         ("conj", "conjugate"), lambda self: np.conjugate(self) if self.dtype.kind == "c" else self
@@ -103,8 +104,8 @@ _METHODS: dict[str, Any] = {
     "__floor__": lambda self: int(np.floor(self)),
     "__ceil__": lambda self: int(np.ceil(self)),
     "__trunc__": lambda self: int(self),
-    "__copy__": lambda self: self.copy(),
-    "__deepcopy__": lambda self, memo: self.copy(),
+    "__copy__": lambda self: self.copy("K"),
+    "__deepcopy__": lambda self, memo: self.copy("K"),
 }
 for _name, _function in _METHODS.items():
     setattr(Tensor, _name, _function)

@@ -15,7 +15,7 @@ from ..core.table import implements
 from ..core.tensor import Tensor, wrap
 from ..core.trace import current
 from ..errors import InputError, KindError
-from .cells import View, cell_of
+from .cells import View, cell_of, is_scalar
 from .indexing import ARRAY, INDEX, Key, is_lone_flag, layout, numpy_key, parse
 from .linear import Linear
 from .routing import dispatch
@@ -117,8 +117,8 @@ def update(ufunc: np.ufunc, x: Tensor, other: Value) -> Value:
         x.value = ufunc(evaluate(x.node), other).astype(x.dtype)
         return x
     result = dispatch(ufunc, (x, other), {})
-    if not x.shape and not isinstance(x._cell, View):
-        return result  # a scalar is never changed in place
+    if is_scalar(x):
+        return result
     if result.shape != x.shape:
         raise InputError(
             f"A result of shape {result.shape} can't be written into {x.shape}. Write `a = a + b`."

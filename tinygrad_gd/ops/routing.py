@@ -8,10 +8,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..core.table import TABLE, Function, implements
 from ..core.tensor import PLAIN
 from ..errors import Error, UnsupportedError, name_of
-from .cells import detached
+from .cells import as_0d, detached
 from .opaque import unknown
 from .writes import deliver
 
@@ -20,6 +22,10 @@ ON_DEMAND: dict[str, str] = {}
 
 # The package that an argument's type is from ("pandas") -> a handler of (function, args, kwargs).
 ADAPTERS: dict[str, Function] = {}
+
+# Given scalars, these return an array with no axes, which `+=` changes in place.
+_NEVER_SCALAR = {np.where, np.select, np.copy, np.roll, np.tensordot}
+_NEVER_SCALAR |= {np.zeros_like, np.ones_like, np.empty_like, np.full_like}
 
 
 def lookup(function: Any) -> Function | None:
@@ -47,12 +53,21 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if ours is None:
         return unknown(function, args, kwargs)
     try:
-        return detached(ours(*args, **kwargs), args, kwargs)
+        result = detached(ours(*args, **kwargs), args, kwargs)
+        return as_0d(result) if function in _NEVER_SCALAR and _called_by_user() else result
     except TypeError as error:
         why = None if isinstance(error, Error) else _mismatch(function, ours, args, kwargs)
         if why is None:
             raise
     return unknown(function, args, kwargs, why)  # on data alone, any keyword will do
+
+
+def _called_by_user() -> bool:
+    """Our own compositions end in `np.where`, say, where the function that they stand for gives a scalar."""
+    frame: Any = sys._getframe(2)
+    while frame.f_code.co_name in ("__array_function__", "_array_function"):
+        frame = frame.f_back
+    return not frame.f_globals.get("__name__", "").startswith(("tinygrad_gd.ops", "tinygrad_gd.rewrite"))
 
 
 def _mismatch(function: Any, ours: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Error | None:

@@ -12,10 +12,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.graph import Node, Shape, Value
 from ..core.op import as_node, as_tensor
 from ..core.table import implements
-from ..core.tensor import wrap
+from ..core.tensor import Tensor, wrap
 from ..errors import InputError, UnsupportedError
-from .cells import view
+from .cells import as_0d, is_contiguous, is_scalar, view
 from .linear import Linear
+from .memory import c_order, laid_out, order_of
 
 RESHAPE = Linear(
     "reshape",
@@ -90,7 +91,10 @@ def broadcast_to(array: Value, shape: Any) -> Value:
 
 @implements(np.ravel)
 def ravel(a: Value, order: str = "C") -> Value:
-    return reshape(a, as_tensor(a).size, order)
+    """Unlike `reshape`, it gives a copy of whatever has gaps."""
+    a = transpose(a) if order == "F" else as_tensor(a)
+    flat = reshape(a, a.size, "C" if order == "F" else order)
+    return flat if not a.shape or is_contiguous(a) else wrap(flat.node)
 
 
 @implements(np.squeeze)
@@ -120,7 +124,11 @@ def moveaxis(a: Value, source: Any, destination: Any) -> Value:
 
 @implements(np.copy)
 def copy(a: Value, order: str = "K") -> Value:
-    return wrap(as_node(a))
+    node = as_node(a)
+    axes = c_order(node.shape)
+    kept = order_of(node) if order == "K" or (order == "A" and order_of(node) == axes[::-1]) else axes
+    result = wrap(laid_out(node, axes[::-1] if order == "F" else kept))
+    return result if not isinstance(a, Tensor) or is_scalar(a) else as_0d(result)
 
 
 implements(np.shape)(lambda a: a.shape)

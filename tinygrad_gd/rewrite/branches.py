@@ -16,7 +16,7 @@ from ..ops.stable import remade
 REACH = 48  # how many nodes back from a branch we look, which keeps the work linear in the graph
 
 STEPS = ("sign", "heaviside")
-SHIFTS = ("add", "subtract", "negative", "positive", "variable", "astype")
+SHIFTS = ("add", "subtract", "negative", "positive", "copy", "variable", "astype")
 WITHOUT_POLES = {
     *SHIFTS,
     *("multiply", "square", "exp", "expm1", "sin", "cos", "tanh", "sigmoid", "softplus", "logaddexp"),

@@ -33,7 +33,7 @@ PRODUCTS = {"multiply": ALL, "divide": ALL, "power": FIRST} | dict.fromkeys(
     ("square", "sqrt", "reciprocal", "negative", "prod"), FIRST
 )
 SUMS = dict.fromkeys(("add", "sum", "mean", "matmul"), ALL)
-VIEWS = dict.fromkeys(("index", "reshape", "transpose", "broadcast_to", "positive"), FIRST)
+VIEWS = dict.fromkeys(("index", "reshape", "transpose", "broadcast_to", "positive", "copy"), FIRST)
 MOVES = VIEWS | {"stack": ALL, "concatenate": ALL, "put": slice(2), "where": slice(1, 3)}
 FOLLOWED = PRODUCTS | SUMS | MOVES
 
