@@ -204,7 +204,9 @@ def test_everyday_costs(k):
     lesson = gd.explain(cost, theta)
     assert_same(lesson.gradient, gd.grad(cost)(theta))
     assert len(str(lesson).splitlines()) < 2000
-    assert lesson._repr_latex_().count(r"\left") == lesson._repr_latex_().count(r"\right")
+    for equation in lesson._repr_markdown_().split("\n\n"):
+        assert equation.count(r"\left") == equation.count(r"\right")
+        assert len(equation) < 5 * 1024  # MathJax's maxBuffer
     if name == "sir_odeint":
         with pytest.raises(gd.Error, match="has no .source"):
             _ = lesson.source

@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import html
+import io
 import json
 import os
 import re
 import shutil
 import subprocess
+import types
 
 import numpy as np
 import pytest
@@ -53,6 +55,23 @@ def test_where_shows_the_branch_that_it_drops():
     assert "= where(x > 0, 1, 0) = [1, 0] = contribution [1, 0]" in text
 
 
+def test_a_long_expression_gets_a_short_name():
+    def cost(h, y):
+        return -(y @ np.log(h) + (1 - y) @ np.log(1 - h)) / 2
+
+    text = words(gd.explain(cost, [0.5, 0.5], np.array([0.0, 1.0])))
+    assert "v1 = y @ log(h) + (1 - y) @ log(1 - h) = -1.386" in text
+    assert "∂(-v1)/∂v1 = -1" in text
+    assert "…" not in text
+
+
+def test_a_notebook_shows_the_parts_without_quotes():
+    lesson, printed = gd.explain(J, [0, 1], x, y), io.StringIO()
+    lesson.formula._repr_pretty_(types.SimpleNamespace(text=printed.write), False)
+    assert printed.getvalue().startswith("∂J/∂theta[0] = mean(residual)\n")
+    assert lesson.latex._repr_latex_().startswith(r"$$\begin{aligned}")
+
+
 def test_a_long_loop_folds():
     def iterate(r):
         state = 0.5
@@ -67,14 +86,14 @@ def test_a_long_loop_folds():
 
 
 def test_a_notebook_gets_mathematics():
-    latex = gd.explain(J, [0, 1], x, y)._repr_latex_()
+    latex = gd.explain(J, [0, 1], x, y)._repr_markdown_()
     assert r"\frac{\partial\, J}{\partial\, \mathrm{residual}}" in latex
-    assert r"\theta" in latex and "**" not in latex
+    assert r"\theta" in latex and " ** " not in latex
 
 
 def test_latex_keeps_names_as_text():
     lesson = gd.explain(gd.Tensor(2.0, name=r"a_b $\href{x}%") ** 3)
-    for latex in (lesson.latex, lesson._repr_latex_()[2:-2]):
+    for latex in (lesson.latex, lesson._repr_markdown_().replace("$\\begin", "").replace("}$", "")):
         assert r"\href" not in latex
         assert not re.search(r"(?<!\\)[$%]", latex)
 

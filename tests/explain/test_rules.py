@@ -10,10 +10,10 @@ from tinygrad_gd.explain.algebra import broadcast
 from tinygrad_gd.explain.latex import Latex
 from tinygrad_gd.explain.lengths import outline
 from tinygrad_gd.explain.notation import Notation
+from tinygrad_gd.explain.operations import operation
 from tinygrad_gd.explain.polish import polish
 from tinygrad_gd.explain.repeats import mark, runs, unmarked
 from tinygrad_gd.explain.terms import number, symbol
-from tinygrad_gd.explain.translation import operation
 
 SHAPES = {"a": (), "b": (), "u": (3,), "v": (3,), "A": (3, 3), "B": (2, 3)}
 FUNCTIONS = {**vars(np), "np": np, "sigmoid": OPS["sigmoid"], "sech_squared": OPS["sech_squared"]}

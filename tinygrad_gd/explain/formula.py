@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterable
 
 from ..viz.summaries import summary
-from .derivation import Derivation, Layout, components
+from .derivation import Derivation
 from .latex import Latex, letter
+from .layout import Layout, components
 from .notation import Notation
 from .problem import Axis
 from .repeats import Run, range_text, runs, unmarked
@@ -89,7 +90,8 @@ def as_text(derivation: Derivation, labelled: bool = False) -> str:
     return "\n".join(lines)
 
 
-def as_latex(derivation: Derivation) -> str:
+def latex_rows(derivation: Derivation) -> list[str]:
+    """The rows of an `aligned` environment."""
     layout, cost = Layout(derivation, Latex()), letter(derivation.story.cost.name or "cost")
     results, (conditions, more) = _results(layout), _conditions(layout)
     rows = []
@@ -107,4 +109,4 @@ def as_latex(derivation: Derivation) -> str:
         rows.append(
             r"\text{for the branch where}\quad & " + r",\ ".join(conditions + [r"\dots"] * bool(more))
         )
-    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+    return rows

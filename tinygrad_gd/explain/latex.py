@@ -41,7 +41,11 @@ _SPECIAL = {
 
 def escaped(text: str) -> str:
     """Any text, safe inside mathematics."""
-    return "".join("\\" + c if c in "#$%&_{}" else _SPECIAL.get(c, c) for c in text)
+    return "".join("\\" + c if c in "#$%&_{}" else _SPECIAL.get(c, c) for c in re.sub(r"\s", " ", text))
+
+
+def powers_of_ten(text: str) -> str:
+    return re.sub(r"(?<=\d)e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", text)
 
 
 def letter(name: str) -> str:
@@ -72,7 +76,7 @@ class Latex(Notation):
         if isinstance(value, Fraction) and 10**6 % value.denominator:
             text = rf"\frac{{{abs(value.numerator)}}}{{{value.denominator}}}"
         else:
-            text = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", f"{abs(float(value)):.6g}")
+            text = powers_of_ten(f"{abs(float(value)):.6g}")
             text = {math.inf: r"\infty", math.pi: r"\pi"}.get(abs(value), text)
         return Text("-" * (value < 0) + text, SIGN if value < 0 or "\\" in text else ATOM)
 

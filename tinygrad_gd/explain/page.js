@@ -36,6 +36,11 @@ document.addEventListener("keydown", (event) => {
   show(wanted);
 });
 
+// On paper, the graph shows all its values and gradients.
+let beforePrint = 0;
+window.addEventListener("beforeprint", () => { beforePrint = current; show(cards.length); });
+window.addEventListener("afterprint", () => show(beforePrint));
+
 // A graph that is a little too large shrinks to fit. One that is much too large scrolls, to stay readable.
 const svg = document.querySelector("#graph svg");
 const [width, height] = [svg.width.baseVal.value, svg.height.baseVal.value];

@@ -13,22 +13,21 @@ from ..errors import Line
 from ..viz.entries import Entry, Step
 from ..viz.folding import Box, boxes
 from ..viz.graphs import draw_story
-from ..viz.story import Story
-from .steps import Card, backward, forward, partial, results
+from .steps import Card, Passes
 
 MOST_BOXES = 20
 GAP = 4  # lines that made no node are shown, if at most this many lie between two that did
 
 
-def as_page(story: Story, formula: str) -> str:
+def as_page(passes: Passes, formula: str) -> str:
+    story = passes.story
     box_of = boxes(story, MOST_BOXES)
     svg = draw_story(story, box_of).pipe("svg", encoding="utf-8")
-    passes = {"Forward pass": forward(story), "Backward pass": backward(story)}
-    lines = _listed({card.line for cards in passes.values() for card in cards if card.line})
-    cards = [_card(name, card, box_of, lines) for name, own in passes.items() for card in own]
-    start = Card(f"Start from {partial(story.cost, story.cost)} = 1", [], story.cost.line, story.cost)
-    cards.insert(len(passes["Forward pass"]), _card("Backward pass", start, box_of, lines))
-    summary = "\n".join([*results(story), "", formula])
+    start = Card(passes.start, [], story.cost.line, story.cost)
+    phases = {"Forward pass": passes.forward, "Backward pass": [start, *passes.backward]}
+    lines = _listed({card.line for own in phases.values() for card in own if card.line})
+    cards = [_card(phase, card, box_of, lines) for phase, own in phases.items() for card in own]
+    summary = "\n".join([*passes.results(), "", formula])
     cards.append(f'<section data-phase="Result"><h2>The gradient</h2><pre>{escape(summary)}</pre></section>')
     script = _asset("page.js")
     return Template(_asset("page.html")).substitute(
@@ -70,11 +69,7 @@ def _card(phase: str, card: Card, box_of: dict[Entry, Box], lines: dict[Line, st
     ends = [card.item.source, card.item.entry] if isinstance(card.item, Step) else [card.item]
     ids = [box_of[entry].id for entry in ends if entry in box_of]
     lit = [*ids, *["-".join(ids)] * (len(ids) > 1), *([lines[card.line]] if card.line else [])]
-    rows = "".join(
-        f"<tr><th>{escape(role.replace('inner', 'value'))}</th>"
-        f"<td>{escape(' = '.join(filter(None, texts)))}</td></tr>"
-        for role, *texts in card.rows
-    )
+    rows = "".join(f"<tr><th>{escape(row.role)}</th><td>{escape(row.text)}</td></tr>" for row in card.rows)
     reached = ids[0] if ids else ""
     return (
         f'<section data-phase="{phase}" data-lit="{" ".join(lit)}" data-reached="{reached}">'
