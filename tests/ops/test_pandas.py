@@ -18,6 +18,8 @@ GAPS = pd.Series([1.0, np.nan, 3.0, 0.5, np.nan, 2.0], S.index)
 F = pd.DataFrame(RNG.uniform(1, 2, (6, 3)), S.index, list("xyz"))
 MIXED = F.assign(team=list("pqpqrp"), n=[1, 2, 3, 1, 2, 3], gaps=GAPS)
 W = pd.Series([0.5, 0.2, 0.3], list("zxy"))
+TEAM = MIXED["team"]
+CATEGORY = TEAM.astype(pd.CategoricalDtype(list("opqr")))
 THETA = np.array([0.7, 1.3, -0.4])
 
 
@@ -71,6 +73,13 @@ def add_in_place(t):
     alias = total
     total += t[0] * PARTIAL
     return alias
+
+
+def write_where_a_function_says(t):
+    s, df = S * t[0], MIXED.assign(u=S * t[1])
+    s[lambda v: v > 1] = 0
+    df.loc[lambda d: d.u > 2, "u"] = t[2]
+    return s + df.u
 
 
 EXPRESSIONS = [
@@ -134,6 +143,39 @@ EXPRESSIONS = [
     lambda t: pd.DataFrame({"a": F @ t, "g": MIXED.team, "b": SHUFFLED}).groupby("g").sum(),
     lambda t: pd.DataFrame(np.outer(S, t), columns=list("xyz")) * W,
     lambda t: pd.concat([S * t[0], PARTIAL * t[1]], axis=1),
+    # A function as a key sees the values.
+    lambda t: (S * t[0])[lambda v: v > 1],
+    lambda t: (F * t).loc[lambda d: d.x > 1, "y"],
+    lambda t: MIXED.assign(u=S * t[0])[lambda d: d.u > 1].u,
+    write_where_a_function_says,
+    # An argument means what it does in pandas, by position too.
+    lambda t: (S * t[0]).shift(1, None, 0, 5.0) + (S * t[1]).rolling(3, 1).std(0),
+    lambda t: (GAPS * t[0]).groupby(TEAM).std(0),
+    lambda t: (F * t).sub(S, axis="rows") + np.std(F * t, 0),
+    lambda t: (F.assign(x=GAPS) * t).cov(ddof=0),
+    lambda t: (F * t).quantile([0.2, 0.6]),
+    lambda t: (GAPS * t[0]).cumsum(skipna=False).fillna({"b": t[1]}),
+    lambda t: (GAPS * t[0]).pct_change() + GAPS * t[1],
+    lambda t: (F.assign(x=GAPS) * t).stack(),
+    # Bounds that cross, lack a label, or run down the rows.
+    lambda t: (S * t[0]).clip(1.3, t[0] + 0.3) + (S * t[1]).clip(S, SHUFFLED),
+    lambda t: (S * t[0]).clip(lower=PARTIAL),
+    lambda t: (F * t).iloc[:3].clip(lower=[1, 1.2, 1.4], axis=0),
+    # Labels.
+    lambda t: (F * t).rename(columns={"x": "value"}).value,
+    lambda t: np.flip(S * t[0]) * SHUFFLED,
+    lambda t: S[(S * t[0] > 1) & (SHUFFLED > 1.2)] * (S * t[1]).gt(SHUFFLED) * t[2],
+    lambda t: (S * t[0])[(S * t[0] > 1).shift(1, fill_value=False)],
+    lambda t: (S * t[0]).iloc[:0].reindex(["a"]).fillna(t[1]),
+    lambda t: pd.DataFrame([S * t[0], GAPS * t[1]]),
+    lambda t: F.assign(u=S * t[0]).apply(lambda row: row.sum() * ord(row.name), axis=1),
+    # Groups.
+    lambda t: (S * t[0]).groupby(TEAM).transform(lambda v: v.sort_values() * ord(v.name)),
+    lambda t: (F * t).groupby(TEAM).transform(lambda v: v / np.sum(v.values)),
+    lambda t: (S * t[0]).groupby(CATEGORY, observed=False).sum(),
+    lambda t: (S * t[0]).groupby(CATEGORY, observed=False).max(),
+    lambda t: MIXED.assign(u=S * t[0])[["u", "n"]].groupby("n").apply(lambda g: g.sum().sum()),
+    lambda t: np.stack([part.sum() * len(key) for key, part in (S * t[0]).groupby([TEAM + "x"])]),
     new_column,
     write_by_label,
     fill_series,
@@ -196,6 +238,10 @@ def test_the_callers_frame_gains_no_column():
         (lambda t: (S * t[0]) @ PARTIAL, "labels"),
         (lambda t: (S * t[0]).interpolate().sum(), "interpolate"),
         (lambda t: (S * t[0]).sum(min_count=1), "these arguments"),
+        (lambda t: (F * t).corr("spearman").sum().sum(), "these arguments"),
+        (lambda t: (F * t).cov(10).sum().sum(), "these arguments"),
+        (lambda t: (F * t).sum(axis="down").sum(), "no axis 'down'"),
+        (lambda t: (F * t).apply(lambda row: row.values, axis=1).sum().sum(), "Series of arrays"),
         (lambda t: (MIXED * t[0]).sum().sum(), "numeric columns"),
     ],
 )

@@ -9,35 +9,54 @@ import numpy as np
 import pandas as pd
 
 from ...core.op import as_tensor, holds_tensor
-from ...core.tensor import Tensor
 from ...errors import InputError
 from ..routing import dispatch
-from .labelled import PANDAS, Labelled, bare, gathered, label, lift, plain, unsupported
-from .methods import elementwise, matmul
+from .arguments import by_keyword, unsupported
+from .arithmetic import elementwise, matmul
+from .labelled import PANDAS, Labelled, bare, from_dict, gathered, joined, lift, plain
+from .methods import COMPARISONS
 from .tables import Table
 
 # NumPy hands these to the method of the same name, with its own defaults. All others see bare arrays.
 _REDUCTIONS = {np.sum, np.prod, np.mean, np.std, np.var, np.min, np.max, np.amin, np.amax, np.any, np.all}
 _METHODS = {np.cumsum, np.cumprod, np.clip, np.round, np.around, np.transpose, np.squeeze, np.take, np.repeat}
 _METHODS |= {np.argmax, np.argmin}
-_RENAMED = {"amin": "min", "amax": "max", "around": "round", "a_min": "lower", "a_max": "upper"}
+_RENAMED = {"amin": "min", "amax": "max", "around": "round"}
+_KEYWORDS = {"a_min": "lower", "min": "lower", "a_max": "upper", "max": "upper"}
+_MADE_OF_UFUNCS = {np.fix, np.isposinf, np.isneginf}
+_LOGIC = {np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 
 
 def call_numpy(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function is np.matmul:
         return matmul(*map(lift, args))
-    if isinstance(function, np.ufunc):
+    if function in _LOGIC or function in COMPARISONS.values():
+        _check_labels(function, *map(lift, args))
+    if isinstance(function, np.ufunc) or (function in _MADE_OF_UFUNCS and not kwargs):
         return elementwise(function, *args)
-    first = lift(args[0]) if args and (function in _REDUCTIONS or function in _METHODS) else None
-    if type(first) is Labelled:
-        kwargs = {_RENAMED.get(key, key): value for key, value in kwargs.items()}
+    if function is np.flip and args and type(args[0]) is Labelled and args[0].ndim == 1:
+        return args[0].iloc[::-1]
+    if (
+        args
+        and (function in _REDUCTIONS or function in _METHODS)
+        and type(table := lift(args[0])) is Labelled
+    ):
+        rest, kwargs = by_keyword(function, args[1:], kwargs)
+        kwargs = {_KEYWORDS.get(key, key): value for key, value in kwargs.items()}
         if function in (np.std, np.var):
             kwargs.setdefault("ddof", 0)
-        if function in _REDUCTIONS and len(args) == 1 and "axis" not in kwargs and first.ndim == 2:
-            whole = np.ndim(function(pd.DataFrame([[1.0]]))) == 0  # it depends on pandas' version
-            kwargs["axis"] = None if whole else 0
-        return getattr(first, _RENAMED.get(function.__name__, function.__name__))(*args[1:], **kwargs)
+        if function in _REDUCTIONS:
+            kwargs.setdefault("axis", None)
+        return getattr(table, _RENAMED.get(function.__name__, function.__name__))(*rest, **kwargs)
     return dispatch(function, bare(tuple(args)), {key: bare(value) for key, value in kwargs.items()})
+
+
+def _check_labels(ufunc: np.ufunc, a: Any, b: Any) -> None:
+    """pandas' `<` and `==` don't align. Its `&` and `|` do, but a truth value can't be missing here."""
+    if type(a) is Labelled and type(b) is Labelled:
+        pairs = zip(reversed(a.axes), reversed(b.axes))
+        if not all(x.equals(y) or (ufunc in _LOGIC and set(x) == set(y)) for x, y in pairs):
+            raise InputError("Only tables with identical labels can be compared. Use `.reindex` on one.")
 
 
 def call_pandas(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -62,7 +81,7 @@ def call_back(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any
     """A method of pandas that is given a function, which may give tensors."""
     if getattr(function, "__name__", "") == "assign":
         table = Table(function.__self__).assign(**kwargs)
-        return table if table.live else table.frame
+        return table.simplest()
     return gather_objects(function(*args, **kwargs))
 
 
@@ -84,9 +103,7 @@ def _looked_up(keys: Any, method: str, values: Any) -> Any:
 
 
 def series(data: Any = None, index: Any = None, dtype: Any = None, name: Any = None, copy: Any = None) -> Any:
-    if isinstance(data, dict):
-        data = label(as_tensor(list(data.values())), [pd.Index(list(data))])
-    if type(data := lift(data)) is Labelled:
+    if type(data := lift(from_dict(data))) is Labelled:
         result = data.moved(lambda positions: pd.Series(positions, plain(index), name=name))
     elif holds_tensor(data):
         values = as_tensor(data)
@@ -104,7 +121,7 @@ def frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any =
         keys = dict.fromkeys(key for row in data for key in row)
         return Table.of({key: [row.get(key, np.nan) for row in data] for key in keys}, plain(index), columns)
     if type(data) is list and any(type(row) is Labelled for row in data):
-        return frame(concat(data, axis=1).T, index, columns, dtype)
+        return frame(joined(data, pd.DataFrame), index, columns, dtype)
     data = lift(data)
     values = as_tensor(bare(data))
     at = data.positions if type(data) is Labelled else np.arange(values.size).reshape(values.shape)
@@ -113,25 +130,16 @@ def frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any =
 
 
 def concat(objs: Any, **how: Any) -> Any:
-    named = isinstance(objs, dict)
-    parts = [lift(part) for part in (objs.values() if named else objs)]
-    if not all(type(part) is Labelled for part in parts):
-        raise InputError("pd.concat joins Series and DataFrames. Use np.concatenate for arrays.")
-    starts = np.cumsum([0, *(part.size for part in parts)])
-    tables = [part.positions + start for part, start in zip(parts, starts)]
-    positions = pd.concat(dict(zip(objs, tables)) if named else tables, **how)
-    return gathered(np.concatenate([bare(part).reshape(-1) for part in parts]), positions)
-
-
-def _is_missing(x: Tensor) -> Any:
-    return np.isnan(x)
+    if isinstance(objs, dict):
+        return joined(list(objs.values()), lambda parts: pd.concat(dict(zip(objs, parts)), **how))
+    return joined(list(objs), lambda parts: pd.concat(parts, **how))
 
 
 _FUNCTIONS: dict[Any, Any] = {
     pd.Series: series,
     pd.DataFrame: frame,
     pd.concat: concat,
-    pd.isna: _is_missing,
-    pd.notna: lambda x: ~_is_missing(x),
+    pd.isna: np.isnan,
+    pd.notna: lambda x: ~np.isnan(x),
     pd.to_numeric: lambda x: x,
 }

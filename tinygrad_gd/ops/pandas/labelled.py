@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,10 @@ import pandas as pd
 from ...core.graph import Value
 from ...core.op import as_node, as_tensor, holds_tensor
 from ...core.tensor import Tensor, wrap
-from ...core.trace import current
-from ...errors import LIBRARIES, InputError, KindError, UnsupportedError
+from ...errors import LIBRARIES, InputError, KindError
 from ..exits import release
 from ..routing import dispatch
+from .arguments import unsupported
 
 PANDAS = (pd.Series, pd.DataFrame)
 
@@ -40,8 +40,7 @@ class Labels:
 
     def arranged(self, given: Any) -> Any:
         """The bare values of `given`. If it has labels, they must be these, and are put in this order."""
-        if isinstance(given, dict):
-            given = label(np.stack(list(given.values())), [pd.Index(list(given))])
+        given = from_dict(given)
         if not isinstance(given, (*PANDAS, Labelled)) or same_axes(self, given):
             return bare(given)
         if given.ndim != len(self.axes) or not all(
@@ -69,6 +68,11 @@ def label(values: Value, axes: Any, name: Any = None) -> Any:
     result = object.__new__(Labelled)
     result._node, result._cell, result.axes, result.name = values.node, None, list(axes), name
     return result
+
+
+def from_dict(x: Any) -> Any:
+    """A dict of numbers as a Series. Anything else stays as it is."""
+    return label(np.stack(list(x.values())), [pd.Index(list(x))]) if isinstance(x, dict) else x
 
 
 def bare(x: Any) -> Any:
@@ -110,25 +114,35 @@ def plain(key: Any) -> Any:
     return label(values, key.axes, key.name) if type(key) is Labelled else values
 
 
-def gathered(values: Value, positions: Any) -> Any:
-    """The entries of `values` at a table of flat positions. A missing position gives NaN."""
+def key_for(table: Any, key: Any) -> Any:
+    """The plain key of `table[key]`. A function in it must see the table, and never its positions."""
+    if type(key) is tuple:
+        return tuple(key_for(table, item) for item in key)
+    return plain(key(table) if callable(key) else key)
+
+
+def gathered(values: Value, positions: Any, fill: Value = np.nan) -> Any:
+    """The entries of `values` at a table of flat positions. A missing position gives `fill`."""
     at = np.asarray(positions.to_numpy() if isinstance(positions, PANDAS) else positions, float)
     missing = np.isnan(at)
     if at.shape == values.shape and np.array_equal(at.ravel(), np.arange(at.size)):
         taken = values
+    elif not values.size:
+        taken = as_tensor(np.ones(at.shape) * fill)
     else:
         taken = values.reshape(-1)[np.where(missing, 0, at).astype(int)]
-        taken = np.where(missing, np.nan, taken) if missing.any() else taken
+        taken = np.where(missing, fill, taken) if missing.any() else taken
     return label(taken, positions.axes, Labels(positions).name) if isinstance(positions, PANDAS) else taken
 
 
-def unsupported(what: str) -> UnsupportedError:
-    error = UnsupportedError(
-        f"pandas' {what} has no derivative here. Take `.to_numpy()`, and use NumPy's functions on that."
-    )
-    if (trace := current.get()) is not None:
-        trace.refuse(error)
-    return error
+def joined(parts: Sequence[Any], join: Callable[[list[Any]], Any]) -> Any:
+    """The result of `join`, a pandas operation that only arranges the entries of several tables."""
+    parts = [lift(part) for part in parts]
+    if not all(type(part) is Labelled for part in parts):
+        raise InputError("Only Series and DataFrames can be joined by label. Use np.concatenate for arrays.")
+    starts = np.cumsum([0, *(part.size for part in parts)])
+    positions = join([part.positions + start for part, start in zip(parts, starts)])
+    return gathered(np.concatenate([bare(part).reshape(-1) for part in parts]), positions)
 
 
 class Indexer:
@@ -138,12 +152,12 @@ class Indexer:
         self.table, self.name = table, name
 
     def __getitem__(self, key: Any) -> Any:
-        return self.table.moved(lambda positions: getattr(positions, self.name)[plain(key)])
+        key = key_for(self.table, key)
+        return self.table.moved(lambda positions: getattr(positions, self.name)[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.table.write(
-            lambda positions, new: getattr(positions, self.name).__setitem__(plain(key), new), value
-        )
+        key = key_for(self.table, key)
+        self.table.write(lambda positions, new: getattr(positions, self.name).__setitem__(key, new), value)
 
 
 class Labelled(Tensor):
@@ -179,10 +193,13 @@ class Labelled(Tensor):
         return self
 
     def __getitem__(self, key: Any) -> Any:
-        return self.moved(lambda positions: positions[plain(key)])
+        return self.moved(lambda positions: positions[key_for(self, key)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.write(lambda positions, new: positions.__setitem__(plain(key), new), value)
+        self.write(lambda positions, new: positions.__setitem__(key_for(self, key), new), value)
+
+    def __delitem__(self, key: Any) -> None:
+        self.become(self.moved(lambda positions: positions.drop(key, axis=self.ndim - 1)))
 
     def __iter__(self) -> Iterator[Any]:
         yield from bare(self) if self.ndim == 1 else self.axes[1]
@@ -225,7 +242,7 @@ def aligned(a: Any, b: Any, join: str = "outer", axis: Any = None) -> tuple[Any,
     if a.ndim == b.ndim:
         left, right = a.positions.align(b.positions, join=join)
         return gathered(bare(a), left), gathered(bare(b), right)
-    along = 0 if axis in (0, "index") else 1
+    along = 0 if axis == 0 else 1
     left, right = a.positions.align(b.positions, join=join, axis=along)
     spread = np.broadcast_to(np.expand_dims(bare(gathered(bare(b), right)), 1 - along), left.shape)
     return gathered(bare(a), left), label(spread, left.axes)

@@ -12,25 +12,40 @@ import pandas as pd
 
 from ...core.graph import Value
 from ...core.op import as_tensor, holds_tensor
-from .labelled import Indexer, Labelled, bare, gathered, label, lift, plain, unsupported
-from .summaries import Groups
+from .arguments import axis_number, unsupported
+from .groups import Groups
+from .labelled import Indexer, Labelled, bare, from_dict, gathered, key_for, label, lift, plain
 
 _ROW_MOVES = ("head", "tail", "reindex", "drop", "sort_index", "reset_index", "set_index", "sort_values")
 
 
 class _Row:
-    """One row, whose entries are of mixed kinds. They are read by name."""
+    """One row, whose entries may be of mixed kinds. They are read by name."""
 
-    def __init__(self, entries: dict[Any, Any]) -> None:
-        self.__dict__ = entries
+    _adapter = "pandas"
+
+    def __init__(self, name: Any, entries: dict[Any, Any]) -> None:
+        self.name, self._entries = name, entries
+
+    def numeric(self) -> Any:
+        return lift(from_dict(self._entries))
 
     def __getitem__(self, name: Any) -> Any:
-        if not pd.api.types.is_hashable(name):
-            raise unsupported("row with several labels")
-        return vars(self)[name]
+        if type(name) is list:
+            return _Row(self.name, {item: self._entries[item] for item in name}).numeric()
+        return self._entries[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _column_or_method(self, name, name in self._entries)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(vars(self).values())
+        return iter(self._entries.values())
+
+
+def _column_or_method(table: Any, name: str, is_column: bool) -> Any:
+    return table[name] if is_column and not hasattr(pd.DataFrame, name) else getattr(table.numeric(), name)
 
 
 class Table:
@@ -54,11 +69,14 @@ class Table:
         """The whole table as one Labelled."""
         return label(as_tensor(np.stack([bare(self[name]) for name in self], 1)), self.frame.axes)
 
+    def simplest(self) -> Any:
+        """A plain DataFrame if no column depends on the parameters."""
+        return self if self.live else self.frame
+
     def moved(self, move: Callable[[Any], Any]) -> Any:
         result = move(self.frame)
         if isinstance(result, pd.DataFrame):
-            table = Table(result, self.live)
-            return table if table.live else result
+            return Table(result, self.live).simplest()
         # One row, column or entry: a table of the columns' numbers tells which columns it is from.
         numbers = np.broadcast_to(np.arange(self.frame.shape[1]), self.frame.shape)
         names = self.frame.columns[np.unique(move(pd.DataFrame(numbers, *self.frame.axes)))]
@@ -82,15 +100,18 @@ class Table:
     def __getitem__(self, key: Any) -> Any:
         if pd.api.types.is_scalar(key) and key in self.live:
             return gathered(self.live[key], self.frame[key])
-        return self.moved(lambda frame: frame[plain(key)])
+        key = key_for(self, key)
+        return self.moved(lambda frame: frame[key])
 
     def __setitem__(self, name: Any, value: Any) -> None:
         if type(name) is list:
             value = lift(value)
+            if np.shape(value)[1:] != (len(name),):
+                raise unsupported("writing to several columns, but for a table with one for each,")
             for k, column in enumerate(name):
                 self[column] = value.iloc[:, k] if type(value) is Labelled else value[:, k]
             return
-        if not pd.api.types.is_hashable(name) or isinstance(name, slice):
+        if not pd.api.types.is_hashable(name) or isinstance(name, slice) or callable(name):
             raise unsupported("writing to rows of a frame")
         self.frame[name], values = _placed(value)
         self.live.pop(name, None)
@@ -104,7 +125,7 @@ class Table:
     def assign(self, **columns: Any) -> Table:
         result = self.copy()
         for name, value in columns.items():
-            result[name] = value(result if result.live else result.frame) if callable(value) else value
+            result[name] = value(result.simplest()) if callable(value) else value
         return result
 
     def copy(self, deep: bool = True) -> Table:
@@ -112,6 +133,9 @@ class Table:
 
     def groupby(self, by: Any = None, **how: Any) -> Groups:
         return Groups(self, by, **how)
+
+    def pipe(self, func: Any, *args: Any, **kwargs: Any) -> Any:
+        return func(self, *args, **kwargs)
 
     def query(self, expr: str) -> Any:
         if "@" in expr or any(
@@ -131,16 +155,16 @@ class Table:
     def iterrows(self) -> Iterator[tuple[Any, Any]]:
         columns = {name: list(self[name]) for name in self}
         for k, key in enumerate(self.frame.index):
-            yield key, _Row({name: column[k] for name, column in columns.items()})
+            yield key, _Row(key, {name: column[k] for name, column in columns.items()})
 
     def itertuples(self, index: bool = True) -> Iterator[Any]:
         columns = [list(self[name]) for name in self]
         for k, row in enumerate(self.frame.itertuples(index)):
             yield row._make([*row[:index], *(column[k] for column in columns)])
 
-    def apply(self, func: Any, axis: Any = 0, args: Any = (), **kwargs: Any) -> Any:
-        if axis in (0, "index"):
-            return self.numeric().apply(func, axis, args, **kwargs)
+    def apply(self, func: Any, axis: Any = 0, raw: bool = False, args: Any = (), **kwargs: Any) -> Any:
+        if raw or not axis_number(axis):
+            return self.numeric().apply(func, axis, raw, args, **kwargs)
         return label(np.stack([func(row, *args, **kwargs) for _, row in self.iterrows()]), [self.frame.index])
 
     def dropna(self, **how: Any) -> Any:
@@ -170,19 +194,19 @@ class Table:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("frame", "live"):
             raise AttributeError(name)
-        if name in ("index", "columns", "axes", "shape", "empty"):
+        if name in ("index", "columns", "axes", "shape", "size", "empty"):
             return getattr(self.frame, name)
         if name in ("loc", "iloc", "at", "iat"):
             return Indexer(self, name)
         if name in _ROW_MOVES:
             return lambda *args, **kwargs: self._rearranged(name, args, kwargs)
-        return (
-            self[name] if name in self and not hasattr(pd.DataFrame, name) else getattr(self.numeric(), name)
-        )
+        return _column_or_method(self, name, name in self)
 
     def _rearranged(self, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
         keys = np.ravel(args[0] if args else kwargs.get("by", kwargs.get("keys", []))).tolist()
-        by_value = method in ("set_index", "sort_values") and self.live.keys() & set(keys)
+        by_value = method in ("set_index", "sort_values") and (
+            self.live.keys() & set(keys) or axis_number(kwargs.get("axis"))
+        )
         if by_value or kwargs.keys() & {"inplace", "fill_value"}:
             raise unsupported(f"`.{method}` with these arguments")
         return self.moved(lambda frame: getattr(frame, method)(*args, **kwargs))
@@ -209,10 +233,10 @@ def _in_place(name: str) -> Any:
     return method
 
 
-for _name in ("add", "sub", "mul", "truediv", "pow", "matmul"):
-    for _method in (f"__{_name}__", f"__r{_name}__"):
-        setattr(Table, _method, _as_numbers(_method))
-for _name in ("iadd", "isub", "imul", "itruediv", "ipow"):
-    setattr(Table, f"__{_name}__", _in_place(f"__{_name}__"))
-for _name in ("neg", "abs", "lt", "le", "gt", "ge", "eq", "ne", "array", "array_ufunc", "array_function"):
-    setattr(Table, f"__{_name}__", _as_numbers(f"__{_name}__"))
+_ARITHMETIC = "add", "sub", "mul", "truediv", "pow", "mod", "floordiv"
+_OTHERS = "matmul rmatmul neg abs lt le gt ge eq ne array array_ufunc array_function"
+for _name in (*_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), *_OTHERS.split()):
+    for _class in Table, _Row:
+        setattr(_class, f"__{_name}__", _as_numbers(f"__{_name}__"))
+for _name in _ARITHMETIC:
+    setattr(Table, f"__i{_name}__", _in_place(f"__i{_name}__"))
