@@ -20,7 +20,7 @@ import pytest
 from support import central_difference
 
 import tinygrad_gd as gd
-from tinygrad_gd.capture import callees
+from tinygrad_gd.capture import twins
 from tinygrad_gd.capture.calls import placeholder, run
 from tinygrad_gd.core.tensor import wrap
 from tinygrad_gd.core.trace import Trace
@@ -293,8 +293,8 @@ def test_traceback_and_graph_show_the_users_line():
 
 
 def test_source_is_compiled_once_and_only_when_needed(monkeypatch):
-    compiled, rewritten = [], callees.rewritten
-    monkeypatch.setattr(callees, "rewritten", lambda *args: compiled.append(1) or rewritten(*args))
+    compiled, rewritten = [], twins.rewritten
+    monkeypatch.setattr(twins, "rewritten", lambda *args: compiled.append(1) or rewritten(*args))
     gd.grad(lambda x: np.exp(x))(0.0)
     assert not compiled
     for scale in (1.0, 2.0, 3.0):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Value
-from ..core.op import as_tensor, holds_tensor
+from ..core.op import as_array, as_tensor, holds_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
 from ..errors import InputError, KindError
@@ -22,7 +23,7 @@ def _stacked(nest: Any) -> Value:
         return nest.to_numpy()
     if isinstance(nest, Tensor):
         return nest
-    return np.stack([_stacked(item) for item in nest]) if holds_tensor(nest) else np.asarray(nest)
+    return np.stack([_stacked(item) for item in nest]) if holds_tensor(nest) else as_array(nest)
 
 
 def cast(x: Value, dtype: Any) -> Value:
@@ -117,14 +118,5 @@ MAKERS: dict[Any, Function] = {
     np.full_like: full_like,
     np.arange: arange,
 }
-for _kind in (
-    np.float64,
-    np.float32,
-    np.longdouble,
-    np.complex128,
-    np.complex64,
-    np.int64,
-    np.int32,
-    np.bool_,
-):
-    MAKERS[_kind] = lambda x, dtype=_kind: asarray(x, dtype)
+_SCALARS = np.float64, np.float32, np.longdouble, np.complex128, np.complex64, np.int64, np.int32, np.bool_
+MAKERS |= {kind: functools.partial(asarray, dtype=kind) for kind in _SCALARS}

@@ -1,6 +1,6 @@
 """`redirect(f)`: what redirected code calls in place of `f`.
 
-A user's function gives its recompiled form. A library's gives a call that looks at its arguments, and takes
+A user's function gives its twin. A library's gives a call that looks at its arguments, and takes
 our version if they hold a tensor.
 """
 
@@ -9,57 +9,49 @@ from __future__ import annotations
 import functools
 import sys
 import warnings
-import weakref
 from collections.abc import Sequence
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, SimpleNamespace
+from types import BuiltinFunctionType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..core.graph import Node, evaluate
 from ..core.op import as_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
-from ..core.trace import current
-from ..errors import EscapeError
-from ..ops.arithmetic import STOP_GRADIENT
-from ..ops.opaque import no_derivative
 from ..ops.routing import dispatch, lookup
+from . import text
 from .arrays import MAKERS, asarray, fromiter
-from .draws import DRAWS, note
+from .draws import DRAWS, note_seeding
+from .nests import tensors_in
 from .ownership import is_users, package_of
 from .shadows import SHADOWS, all_now, now, writable
-from .source import inner_codes
+from .solvers import call_foreign, call_solver, is_solver
 from .standins import CONSUMERS, STANDINS, item, tolist
-from .syntax import rewritten
-
-# id(code) -> its redirected form: False if it is one itself, None if it has no source.
-_CODES: dict[int, Any] = {}
+from .twins import REDIRECTED, twin
 
 # These look at their caller's frame, or can't lose a gradient.
-_DIRECT = {super, locals, globals, vars, dir, eval, exec, breakpoint, len, range, int, bool, abs, print, id}
+_DIRECT = {super, locals, globals, vars, dir, eval, exec, breakpoint, len, range, int, bool, abs, id}
 _DIRECT |= {warnings.warn, sys._getframe}
 _CONTAINERS = {list, dict, set, str, tuple}
 _WRITE_TO_FIRST = {np.fill_diagonal, np.copyto, np.put, np.putmask, np.place, np.put_along_axis}
 _CALL_BACK = {"builtins", "functools", "_functools", "itertools", "numpy", "scipy", "pandas"}
-SOLVERS = {"integrate", "optimize"}  # the parts of SciPy whose results move with a callback's branches
 
 # Functions of `operator` and the like, whose versions are the hooks themselves.
-HOOKED: dict[Any, Function] = {np.fromiter: fromiter, **CONSUMERS}
+HOOKED: dict[Any, Function] = {np.fromiter: fromiter, print: text.show, **CONSUMERS}
 
 
 def redirect(function: Any) -> Any:
     kind = type(function)
     if kind is FunctionType:
-        if id(function.__code__) in _CODES or is_users(function) or _wraps_users(function):
-            return recompiled(function)
+        if id(function.__code__) in REDIRECTED or is_users(function) or _wraps_users(function):
+            return twin(function)
     elif kind is MethodType:
         inner, receiver = function.__func__, function.__self__
         if isinstance(receiver, Tensor):
             return _tensor_method(function)
         if type(inner) is FunctionType and (is_users(inner) or _wraps_users(inner)):
-            return MethodType(recompiled(inner), receiver)
-        if getattr(inner, "__name__", "") in ("query", "eval"):  # pandas finds `@name` in its caller's frame
+            return MethodType(twin(inner), receiver)
+        if getattr(inner, "__name__", "") in text.EVALUATORS:  # pandas finds `@name` in its caller's frame
             return function
     elif kind is BuiltinFunctionType:
         if function in _DIRECT or type(function.__self__) in _CONTAINERS:
@@ -74,7 +66,7 @@ def redirect(function: Any) -> Any:
     elif kind is not np.ufunc and callable(function):
         call = kind.__call__
         if type(call) is FunctionType and is_users(call):
-            return MethodType(recompiled(call), function)
+            return MethodType(twin(call), function)
         if package_of(kind) == "tinygrad_gd" and not SHADOWS:
             return function
     return functools.partial(_call, function) if callable(function) else function
@@ -85,35 +77,6 @@ def _wraps_users(function: Any) -> bool:
     inner = function.__dict__.get("__wrapped__")
     ours = package_of(function) == "tinygrad_gd"
     return type(inner) is FunctionType and not ours and (is_users(inner) or _wraps_users(inner))
-
-
-def recompiled(function: Any) -> Any:
-    """A function with the same globals, cells and defaults, whose code is redirected."""
-    old = function.__code__
-    if id(old) not in _CODES:
-        from . import hooks
-
-        _remember(old, rewritten(old, hooks))
-    code = _CODES[id(old)]
-    if not code:
-        return function
-    closure = function.__closure__
-    if code.co_freevars != old.co_freevars:
-        closure = tuple(closure[old.co_freevars.index(name)] for name in code.co_freevars)
-    twin = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
-    twin.__kwdefaults__, twin.__dict__ = function.__kwdefaults__, function.__dict__
-    return twin
-
-
-def _remember(code: CodeType, new: Any) -> None:
-    _CODES[id(code)] = new
-    weakref.finalize(code, _CODES.pop, id(code), None)
-    for inner in [new] if new else inner_codes(code) if new is False else []:
-        _remember(inner, False)
-
-
-def lacks_source(code: CodeType) -> bool:
-    return _CODES.get(id(code), False) is None
 
 
 def _construct(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -148,24 +111,6 @@ def _tensor_method(method: Any) -> Any:
     return lambda *args, **kwargs: method(*map(_callback, all_now(args)), **all_now(kwargs))
 
 
-def tensors_in(nest: Any) -> bool:
-    kind = type(nest)
-    if issubclass(kind, list | tuple):
-        return any(map(tensors_in, nest))
-    if kind is dict:
-        return any(map(tensors_in, nest.values()))
-    return issubclass(kind, Tensor) or "_adapter" in kind.__dict__
-
-
-def values_in(nest: Any) -> Any:
-    """`nest` with plain values for its tensors, to be made into text."""
-    if type(nest) in (list, tuple):
-        return type(nest)(map(values_in, nest))
-    if type(nest) is dict:
-        return {key: values_in(value) for key, value in nest.items()}
-    return evaluate(nest.node) if isinstance(nest, Tensor) else nest
-
-
 def _is_callback(arg: Any) -> bool:
     if type(arg) is list:  # np.piecewise takes a list of them
         return len(arg) < 100 and any(map(_is_callback, arg))
@@ -191,8 +136,12 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     receiver = getattr(function, "__self__", None) if kind in (MethodType, BuiltinFunctionType) else None
     if SHADOWS and now(receiver) is not receiver:
         return redirect(getattr(now(receiver), function.__name__))(*args, **kwargs)
-    known = kind.__hash__ is not None and kind is not MethodType
+    known, name = _is_hashable(function), getattr(function, "__name__", "")
     given = (*args, *kwargs.values())
+    if name in text.PARSERS and given:
+        text.parsing(given[0], name)
+    if kind in (FunctionType, MethodType) and _home(function) in ("logging", "tqdm"):
+        text.shown(given)
     calls_back = any(map(_is_callback, given))
     if calls_back and _home(function) in _CALL_BACK:
         args, kwargs = tuple(map(_callback, args)), {key: _callback(arg) for key, arg in kwargs.items()}
@@ -202,49 +151,16 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if known and (ours := STANDINS.get(function) or MAKERS.get(function)):
             return ours(*args, **kwargs)
         return _call_on_tensors(function, receiver, args, kwargs)
-    note(function, getattr(function, "__name__", ""), given)
+    note_seeding(function, name, given)
     if calls_back and _home(function) == "pandas":
         from ..ops.pandas.functions import call_back
 
         return call_back(function, args, kwargs)
     if (calls_back or kind is np.vectorize) and (found := _registered(function, args)):
         return dispatch(*found, kwargs)
-    return _call_solver(function, args, kwargs) if calls_back else function(*args, **kwargs)
-
-
-def _call_solver(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Call a function that we have no version of. A solver's steps must not hang on the parameters."""
-    trace, home = current.get(), str(getattr(function, "__module__", "")).split(".")
-    if trace is None or home[0] != "scipy" or SOLVERS.isdisjoint(home) or "_quadrature" in home:
-        return function(*args, **kwargs)  # a rule with fixed points, such as fixed_quad, is traced as it is
-    root, outer = trace.root, trace.root.guards
-    root.guards = guards = list[Any]()
-    try:
-        result = function(*args, **kwargs)
-    except EscapeError as error:
-        if root.escape is not error:
-            raise
-        root.escape = no_derivative(function)
-        raise root.escape from None
-    finally:
-        root.guards = outer
-        if outer is not None:
-            outer += guards
-    if _follow_parameters([node for node, _ in guards]):
-        raise trace.refuse(no_derivative(function))
-    return result
-
-
-def _follow_parameters(waiting: list[Node]) -> bool:
-    seen = set(waiting)
-    while waiting:
-        node = waiting.pop()
-        if node.op is not STOP_GRADIENT:
-            if node.trace is not None and node.trace.differentiating:
-                return True
-            waiting += set(node.inputs) - seen
-            seen.update(node.inputs)
-    return False
+    if calls_back and is_solver(function):
+        return call_solver(function, args, kwargs)
+    return function(*args, **kwargs)
 
 
 def _home(function: Any) -> str:
@@ -267,21 +183,13 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
     if type(receiver) is np.ndarray or isinstance(receiver, np.generic):
         tensor = writable(receiver) if name in ("fill", "put", "__setitem__") else as_tensor(receiver)
         return getattr(tensor, name)(*args, **kwargs)
-    if (name == "at" and type(receiver) is np.ufunc) or (home == "numpy" and _writes_to_first(function)):
-        first = args[0] if args else kwargs.pop(next(key for key in ("dst", "arr", "a") if key in kwargs))
-        args = (writable(first), *args[1:])
-    if type(function) is np.ufunc or type(receiver) is np.ufunc:
-        count = function.nin if type(function) is np.ufunc else len(args)
-        args = (*map(_operand, args[:count]), *map(writable, args[count:]))
-    if "out" in kwargs:
-        out = kwargs["out"]
-        kwargs["out"] = tuple(map(writable, out)) if type(out) is tuple else writable(out)
+    args = _with_shadows(function, receiver, args, kwargs)
     if type(function) is not np.ufunc and (found := _registered(function, args)):
         return dispatch(*found, kwargs)
     if name in DRAWS and type(receiver).__module__.startswith("numpy.random"):
         return DRAWS[name](function, *args, **kwargs)
-    if home == "logging":
-        return function(*values_in(args), **kwargs)
+    if home == "logging" or (home, name) == ("json", "dumps"):
+        return text.write(function, *args, **kwargs)
     if hasattr(function, "cache_info"):  # a tensor can't be the key of a cache
         return redirect(function.__wrapped__)(*args, **kwargs)
     if home == "scipy" and name == "dot" and receiver is not None:
@@ -290,17 +198,29 @@ def _call_on_tensors(function: Any, receiver: Any, args: Sequence[Any], kwargs: 
         from ..ops.pandas.functions import call_pandas
 
         return call_pandas(function, args, kwargs)
-    if home == "scipy" and type(function) is FunctionType and all(map(_is_data, (*args, *kwargs.values()))):
+    given = (*args, *kwargs.values())
+    if home == "scipy" and type(function) is FunctionType and all(map(_is_data, given)):
         return dispatch(function, args, kwargs)  # recorded as it stands, as in stats.rankdata(y) under jit
-    try:
-        calls_back = any(map(_is_callback, (*args, *kwargs.values())))
-        return _call_solver(function, args, kwargs) if calls_back else function(*args, **kwargs)
-    except EscapeError as error:
-        trace = current.get()
-        if trace is None or trace.root.escape is not error or home not in ("scipy", "numpy", "sklearn"):
-            raise
-        trace.root.escape = no_derivative(function)
-        raise trace.root.escape from None
+    if is_solver(function) and any(map(_is_callback, given)):
+        return call_solver(function, args, kwargs)
+    if home in ("scipy", "numpy", "sklearn"):
+        return call_foreign(function, args, kwargs)
+    return function(*args, **kwargs)
+
+
+def _with_shadows(function: Any, receiver: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+    """`args`, with a tensor for each plain array that `function` writes to. `kwargs` is changed likewise."""
+    is_at = type(receiver) is np.ufunc and function.__name__ == "at"
+    if is_at or (_is_hashable(function) and function in _WRITE_TO_FIRST):
+        first = args[0] if args else kwargs.pop(next(key for key in ("dst", "arr", "a") if key in kwargs))
+        args = (writable(first), *args[1:])
+    if type(function) is np.ufunc or type(receiver) is np.ufunc:
+        count = function.nin if type(function) is np.ufunc else len(args)
+        args = (*map(_operand, args[:count]), *map(writable, args[count:]))
+    if "out" in kwargs:
+        out = kwargs["out"]
+        kwargs["out"] = tuple(map(writable, out)) if type(out) is tuple else writable(out)
+    return args
 
 
 def _is_data(x: Any) -> bool:
@@ -309,8 +229,9 @@ def _is_data(x: Any) -> bool:
     return x is None or isinstance(x, int | float | str | np.ndarray)
 
 
-def _writes_to_first(function: Any) -> bool:
-    return type(function).__hash__ is not None and function in _WRITE_TO_FIRST
+def _is_hashable(function: Any) -> bool:
+    """To hash a method is to hash its object, which may be a table."""
+    return type(function).__hash__ is not None and type(function) is not MethodType
 
 
 def _operand(x: Any) -> Any:

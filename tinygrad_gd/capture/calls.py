@@ -93,10 +93,14 @@ def as_cost(result: Any, function: Any) -> Node:
     """The node of a cost, which must be one real number."""
     if type(result) is Tensor and not result.shape and result.dtype.kind == "f":
         return result.node
-    if result is None or isinstance(result, tuple | list | dict | str):
-        mend = "Add a `return`." if result is None else "For (cost, extra), pass has_aux=True."
-        message = f"The cost function returned {type(result).__name__}, not a number. {mend}"
-        raise CostError(message.replace("NoneType", "None"), place_of(function))
+    if result is None:
+        raise CostError("The cost function returned None, not a number. Add a `return`.", place_of(function))
+    if isinstance(result, tuple | list | dict | str):
+        raise CostError(
+            f"The cost function returned {type(result).__name__}, not a number. Give the cost alone, as in "
+            "`lambda *args: J(*args)[0]`. For (cost, extra), gd.grad also takes has_aux=True.",
+            place_of(function),
+        )
     node = result.node if isinstance(result, Tensor) else as_node(result)
     if node.shape:
         if np.prod(node.shape) != 1:

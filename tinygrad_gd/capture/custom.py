@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,10 +67,9 @@ class _Custom(Op):
                     f"{self.name} has no rule for its argument {i + 1}. Give it one, or hold that argument "
                     "constant with gd.stop_gradient."
                 )
+            run = redirect(rule) if holds_tensor(values) else rule
             try:
-                result = (redirect(rule) if holds_tensor(values) else rule)(
-                    *map(_read_only, values), **settings
-                )
+                result = run(*map(_read_only, values), **settings)
             except TypeError:
                 self._check_signature(rule, values, settings)
                 raise
@@ -132,7 +131,7 @@ class CustomFunction:
         if not callable(function):
             raise KindError(f"custom_op needs a function to decorate, not {type(function).__name__}.")
         functools.update_wrapper(self, function, updated=())
-        self.function = function
+        self.function, self.rules = function, tuple(rules)
         self.signature = inspect.signature(function) if inspect.isfunction(function) else None
         self.op = kind(self, re.sub(r"\W", "", getattr(function, "__name__", "custom")), rules)
 
@@ -143,7 +142,12 @@ class CustomFunction:
         if not holds_tensor([*args, *kwargs.values()]):
             return self.function(*args, **kwargs)
         if self.signature is not None:
-            bound = self.signature.bind(*args, **kwargs)
+            try:
+                bound = self.signature.bind(*args, **kwargs)
+            except TypeError as mismatch:
+                raise KindError(
+                    f"This call doesn't fit {self.op.name}{self.signature}: {mismatch}."
+                ) from None
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
         fixed = all(type(v).__hash__ is not None and not holds_tensor(v) for v in kwargs.values())
@@ -155,7 +159,9 @@ class CustomFunction:
         return self.op(*map(as_tensor, args), **kwargs)
 
 
-def custom_op(*, derivative: Rules | None = None, vjp: Rules | None = None) -> Callable[[Function], Function]:
+def custom_op(
+    function: Function | None = None, /, *, derivative: Rules | None = None, vjp: Rules | None = None
+) -> Function:
     """Give any function a derivative rule. It then works in `grad`, `hessian`, `jit`, `explain` and `draw`.
 
     The function itself only ever sees plain arrays, so it may call any code. Its rule is NumPy code, which
@@ -165,6 +171,8 @@ def custom_op(*, derivative: Rules | None = None, vjp: Rules | None = None) -> C
 
     Parameters
     ----------
+    function : callable, optional
+        Leave it out to get a decorator.
     derivative : callable or list of callables
         For an element-wise function: `derivative(out, *args)` is d out / d argument, entry by entry.
     vjp : callable or list of callables
@@ -184,8 +192,8 @@ def custom_op(*, derivative: Rules | None = None, vjp: Rules | None = None) -> C
     if (derivative is None) == (vjp is None) or not all(rule is None or callable(rule) for rule in rules):
         raise KindError(
             "custom_op needs one rule for each argument: `derivative=` if the function is element-wise, "
-            "or else `vjp=`. Pass a function or a list of them."
+            "or else `vjp=`. Pass a function or a list of them: @gd.custom_op(derivative=lambda out, x: ...)."
         )
-    return lambda function: CustomFunction(
-        function, _Custom if derivative is None else _CustomElementwise, rules
-    )
+    kind = _Custom if derivative is None else _CustomElementwise
+    decorate = functools.partial(CustomFunction, kind=kind, rules=rules)
+    return decorate if function is None else decorate(function)

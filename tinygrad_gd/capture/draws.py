@@ -13,7 +13,7 @@ from ..core.graph import Value
 from ..core.table import Function
 from .arrays import asarray
 from .fingerprints import state_of
-from .habits import GENERATORS
+from .mentions import GENERATORS
 
 # (serial, generator, state): a global generator was seeded from that state, or, with None, one was made
 # with no seed. A scan of the code can foresee neither.
@@ -21,7 +21,7 @@ EVENTS: collections.deque[tuple[int, Any, Any]] = collections.deque(maxlen=1000)
 next_serial = itertools.count().__next__
 
 
-def note(function: Any, name: str, arguments: tuple[Any, ...]) -> None:
+def note_seeding(function: Any, name: str, arguments: tuple[Any, ...]) -> None:
     seeded = any(argument is not None for argument in arguments)
     if name in GENERATORS and not seeded:
         EVENTS.append((next_serial(), None, None))

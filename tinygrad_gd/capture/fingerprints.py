@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import array
+import ctypes
 import functools
+import os
 import pickle
 import random
 from typing import Any
 
 import numpy as np
 
+from .ownership import is_table
+
 SMALL_BYTES = 1 << 18  # up to here, comparing a copy of the bytes is quicker than a checksum
+MAPPED_BYTES = 1 << 28  # a read-only map of a larger file may not fit in memory, so its date has to do
 WORDS = 1024  # of 32 bits, in a row of a checksum
 _ROWS = 64  # in a block, which stays in cache
 
@@ -31,13 +37,12 @@ def all_row_sums(words: Any) -> Any:
 ROW_SUMS = [all_row_sums]  # `derivatives/` puts a compiled one in its place
 
 
-def checksum(array: Any) -> Any:
+def checksum(x: Any) -> Any:
     """The weighted sum of each row of words, which any edit or reordering changes."""
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    size, parts = max(4 * WORDS * _ROWS // array.itemsize, 1), []
-    for block in (
-        [array.ravel("K")] if array.flags.forc else np.nditer(array, flags, buffersize=size, order="K")
-    ):
+    size, parts = max(4 * WORDS * _ROWS // x.itemsize, 1), []
+    blocks = [x.ravel("K")] if x.flags.forc else np.nditer(x, flags, buffersize=size, order="K")
+    for block in blocks:
         data = np.ascontiguousarray(block).view(np.uint8)
         whole = len(data) - len(data) % (4 * WORDS)
         parts += [
@@ -50,15 +55,26 @@ def checksum(array: Any) -> Any:
 def fingerprint(x: Any) -> Any:
     """A value that compares equal for as long as the contents of `x` are the same."""
     if isinstance(x, np.ndarray):
-        if isinstance(x, np.memmap) and x.mode == "r":
-            return x.shape  # it may not fit in memory, and can't be written through
+        if isinstance(x, np.memmap) and x.mode == "r" and x.nbytes > MAPPED_BYTES:
+            return x.shape, _last_written(x.filename)
         plain = np.asarray(x)
         content = plain.tobytes() if x.nbytes <= SMALL_BYTES or x.dtype.hasobject else checksum(plain)
         return x.shape, x.dtype, content, fingerprint(np.asarray(x.mask)) if hasattr(x, "mask") else None
-    if hasattr(type(x), "iloc"):
+    if is_table(x):
         blocks = [(block.mgr_locs.as_array.tobytes(), _column(block.values)) for block in x._mgr.blocks]
         return [_Labels(axis) for axis in x.axes], blocks
     return bytes(x)
+
+
+def _last_written(path: Any) -> int | None:
+    return os.stat(path).st_mtime_ns if path and os.path.exists(path) else None
+
+
+def is_buffer(x: Any) -> bool:
+    """Does it hold bytes that can be edited, as an array does?"""
+    return isinstance(
+        x, np.ndarray | array.array | bytearray | memoryview | ctypes.Array | ctypes._SimpleCData
+    )
 
 
 def _column(values: Any) -> Any:
@@ -91,7 +107,7 @@ class _Alive:
 
 def arrays_of(x: Any) -> list[Any]:
     """The arrays that hold the numbers of an array or a table."""
-    parts = [block.values for block in x._mgr.blocks] if hasattr(type(x), "iloc") else [x]
+    parts = [block.values for block in x._mgr.blocks] if is_table(x) else [x]
     return [part for part in parts if isinstance(part, np.ndarray)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import re
 import sys
 from types import FunctionType, ModuleType
 from typing import Any
@@ -14,12 +15,18 @@ import numpy as np
 from ..core.op import as_tensor
 from ..core.tensor import Tensor
 from ..core.trace import current
-from ..errors import UnsupportedError
+from ..errors import Error, UnsupportedError
 from .arrays import asarray, concatenated, refuse_truncation
-from .callees import HOOKED, recompiled, tensors_in, values_in
+from .callees import HOOKED
 from .callees import redirect as redirect
+from .floats import combine, noted
+from .nests import tensors_in
 from .ownership import is_labelled, is_table, is_users, package_of
 from .shadows import ORIGINALS, SHADOWS, all_now, now, writable
+from .standins import plain_counterpart
+from .text import parsing as parsing
+from .text import write
+from .twins import twin
 
 _NAMES = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "lshift", "rshift")
 _BINARY = {name: getattr(operator, f"__{name}__") for name in (*_NAMES, "and", "or", "xor")}
@@ -31,16 +38,16 @@ _SIMPLE = {*_NUMBERS, ModuleType, list, dict, tuple, str}
 def _users_method(x: Any, name: str) -> Any:
     """The redirected form of a special method, if the user wrote it."""
     method = None if type(x) in _SIMPLE else getattr(type(x), name, None)
-    return recompiled(method) if type(method) is FunctionType and is_users(method) else None
+    return twin(method) if type(method) is FunctionType and is_users(method) else None
 
 
 def binary(name: str, a: Any, b: Any) -> Any:
     if SHADOWS:
         a, b = now(a), now(b)
     if type(a) in _NUMBERS and type(b) in _NUMBERS:
-        return _BINARY[name](a, b)
+        return combine(_BINARY[name], a, b) if noted.get() else _BINARY[name](a, b)
     if type(a) is str:
-        return _BINARY[name](a, values_in(b) if name == "mod" else b)  # "%.3f" % cost
+        return write(operator.mod, a, b) if name == "mod" else _BINARY[name](a, b)  # "%.3f" % cost
     if method := _users_method(a, f"__{name}__"):
         if (result := method(a, b)) is not NotImplemented:
             return result
@@ -75,6 +82,8 @@ def inplace(name: str, a: Any, b: Any) -> Any:
         if not a.shape and id(a) in ORIGINALS:
             a[...] = _BINARY[name](a, b)  # it stands for a 0-d array, which, unlike a scalar, changes
             return a
+        if not a.shape and noted.get():
+            return binary(name, a, b)
     elif method := _users_method(a, f"__i{name}__"):
         return method(a, b)
     elif not hasattr(a, f"__i{name}__"):
@@ -90,7 +99,7 @@ def attribute(x: Any, name: str) -> Any:
     if type(x) not in _SIMPLE:
         found = getattr(type(x), name, None)
         if type(found) is property and type(found.fget) is FunctionType and is_users(found.fget):
-            return now(recompiled(found.fget)(x))
+            return now(twin(found.fget)(x))
         if type(found) is functools.cached_property and name not in vars(x):
             vars(x)[name] = redirect(found.func)(x)
     return now(getattr(x, name)) if SHADOWS else getattr(x, name)
@@ -108,7 +117,7 @@ def holder(x: Any, name: str) -> Any:
     """What `x.name = value` assigns to."""
     found = getattr(type(x), name, None)
     if type(found) is property and type(found.fset) is FunctionType and is_users(found.fset):
-        return _Setter(functools.partial(recompiled(found.fset), x))
+        return _Setter(functools.partial(twin(found.fset), x))
     if found is None and (is_table(x) or is_labelled(x)) and name in x:
         return _Setter(functools.partial(setitem, x, name))  # frame.column = value
     return x
@@ -212,12 +221,13 @@ def unpacked(x: Any, depth: int) -> Any:
 def caught() -> None:
     """The user's `except` must not turn something that we lack into a wrong gradient."""
     error, trace = sys.exception(), current.get()
-    if (
-        isinstance(error, AttributeError)
-        and isinstance(error.obj, Tensor)
-        and hasattr(np.ndarray, error.name or "")
+    if isinstance(error, AttributeError) and isinstance(error.obj, Tensor):
+        if hasattr(plain_counterpart(error.obj), error.name or ""):
+            error = UnsupportedError(f"`.{error.name}` has no derivative here. Use another NumPy function.")
+    elif (
+        isinstance(error, TypeError) and not isinstance(error, Error) and re.search(r"\bTensor\b", str(error))
     ):
-        error = UnsupportedError(f"`.{error.name}` has no derivative here. Use another NumPy function.")
+        error = UnsupportedError(f"This has no derivative here ({error}). Use NumPy's functions instead.")
     if isinstance(error, UnsupportedError) and trace is not None:
         trace.refuse(error)
 

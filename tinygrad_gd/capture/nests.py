@@ -18,6 +18,16 @@ from .ownership import is_labelled, is_table
 Structure = Any
 
 
+def tensors_in(nest: Any) -> bool:
+    """Is there a tensor in it, or what stands for a table of them?"""
+    kind = type(nest)
+    if issubclass(kind, list | tuple):
+        return any(map(tensors_in, nest))
+    if kind is dict:
+        return any(map(tensors_in, nest.values()))
+    return issubclass(kind, Tensor) or "_adapter" in kind.__dict__
+
+
 def flatten(
     nest: Any, is_leaf: Callable[[Any], bool] | None = None, tables: bool = False
 ) -> tuple[list[Any], Structure]:
@@ -49,8 +59,12 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
         return next(leaves)
     kind, keys, children = structure
     items = [_build(child, leaves) for child in children]
-    if keys is not None:
+    if kind is dict:
         return dict(zip(keys, items))
+    if keys is not None:  # a subclass, whose constructor may take anything
+        mapping = kind.__new__(kind)
+        mapping.update(dict(zip(keys, items)))
+        return mapping
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any
 
 _LIBRARIES = """
@@ -14,6 +14,7 @@ _LIBRARIES = """
 """
 _PACKAGES = frozenset(_LIBRARIES.split())
 _STANDARD = os.path.dirname(os.__file__)
+_IMMUTABLE = 1 << 8  # the flag of a type that is written in C
 
 
 def package_of(thing: Any) -> str:
@@ -44,4 +45,19 @@ def is_users(thing: Any) -> bool:
     """Is this function or class the user's? A doctest has a library's globals, but is not its code."""
     if type(thing) is FunctionType and thing.__code__.co_filename.startswith("<doctest"):
         return True
+    if isinstance(thing, type) and thing.__module__ == "builtins":  # `exec` gives its classes this module
+        return not thing.__flags__ & _IMMUTABLE
     return not is_library(package_of(thing))
+
+
+def cells_of(function: Any) -> dict[str, CellType]:
+    """The variables that a function closes over, but for those that are not assigned yet."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+    return {name: cell for name, cell in cells if _is_filled(cell)}
+
+
+def _is_filled(cell: CellType) -> bool:
+    try:
+        return cell.cell_contents is not cell
+    except ValueError:
+        return False

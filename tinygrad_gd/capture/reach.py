@@ -5,16 +5,26 @@ from __future__ import annotations
 import functools
 import operator
 import random
+import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.tensor import Tensor
 from .draws import EVENTS, next_serial
-from .fingerprints import SMALL_BYTES, arrays_of, fingerprint, state_of
-from .habits import reads
+from .fingerprints import SMALL_BYTES, arrays_of, fingerprint, is_buffer, state_of
+from .ownership import is_table
 from .shadows import owner_of
 from .survey import MISSING, SCALARS, Survey
+from .writes import Writes
+
+
+class Watch(NamedTuple):
+    label: str
+    test: str  # an expression that is true while nothing has changed
+    now: str  # one for the present value, and
+    before: Any  # what that was
 
 
 class Snapshot:
@@ -23,66 +33,86 @@ class Snapshot:
     def __init__(self, *roots: Any) -> None:
         survey = Survey(*roots)
         self._names: dict[str, Any] = {"MISSING": MISSING, "fingerprint": fingerprint, "is_": operator.is_}
-        self._tests: list[tuple[str, str]] = []
+        self._watches: list[Watch] = []
         for label, read, holder, key, value in survey.links:
-            test = f"{read} is {{value}}"
+            test = read + " is {old}"
             if type(value) in SCALARS:
-                test = f"({test} or type({read}) is type({{value}}) and {read} == {{value}})"
-            self._watch(label, test, holder=holder, key=key, value=value)
+                test = f"({test} or type({read}) is type({{old}}) and {read} == {{old}})"
+            self._watch(label, test, read, holder=holder, key=key, old=value)
         for label, x in survey.contents:
-            self._watch_contents(label, x)
+            (self._watch_array if is_buffer(x) or is_table(x) else self._watch_container)(label, x)
         # One flat expression: `jit` asks at every call.
-        self._same = eval(_compiled(" and ".join(test for _, test in self._tests) or "True"), self._names)
+        self._same = self._function(" and ".join(watch.test for watch in self._watches) or "True")
 
         generators = [*survey.generators, ("np.random", np.random), ("random", random)]
         self._states = [(label, generator, state_of(generator)) for label, generator in generators]
-        self._unseeded = next(filter(None, (reads(code).unseeded for code in survey.codes)), None)
-        self._serial, self.has_iterators = next_serial(), survey.iterators
+        self._serial, self.has_iterators = next_serial(), survey.hidden_state
+        self._mentions, self._reads_any = survey.mentions, survey.reads_any_attribute
 
-    def _watch(self, label: str, test: str, **objects: Any) -> None:
+    def _watch(self, label: str, test: str, now: str = "None", **objects: Any) -> None:
         """The objects are passed by name, so none of the user's text gets into the expression."""
-        names = {role: f"{role}{len(self._tests)}" for role in objects}
+        names = {role: f"{role}{len(self._watches)}" for role in objects}
         self._names.update({names[role]: x for role, x in objects.items()})
-        self._tests.append((label, test.format(**names)))
+        self._watches.append(Watch(label, test.format(**names), now.format(**names), objects["old"]))
 
-    def _watch_contents(self, label: str, x: Any) -> None:
-        if type(x) is np.ndarray and x.nbytes <= SMALL_BYTES and not x.dtype.hasobject:
+    def _watch_array(self, label: str, x: Any) -> None:
+        has_objects = isinstance(x, np.ndarray) and x.dtype.hasobject
+        if type(x) is np.ndarray and x.nbytes <= SMALL_BYTES and not has_objects:
             test = "{x}.tobytes() == {old} and {x}.shape == {shape}"
             self._watch(label, test, x=x, old=x.tobytes(), shape=x.shape)
-        elif isinstance(x, np.ndarray) or hasattr(type(x), "iloc") or type(x).__name__.endswith("array"):
-            alive = x.copy() if isinstance(x, np.ndarray) and x.dtype.hasobject else None
-            self._watch(label, "fingerprint({x}) == {old}", x=x, old=fingerprint(x), alive=alive)
         else:
-            if hasattr(x, "items"):
-                self._watch(label, "list({x}) == {old}", x=x, old=list(x))
-            items, old = ("{x}.values()", list(x.values())) if hasattr(x, "items") else ("{x}", list(x))
-            if SCALARS.issuperset(map(type, old)):
-                self._watch(
-                    label, ("{x}" if type(x) is list else f"list({items})") + " == {old}", x=x, old=old
-                )
-            else:
-                self._watch(
-                    label, f"len({{x}}) == len({{old}}) and all(map(is_, {items}, {{old}}))", x=x, old=old
-                )
+            alive = x.copy() if has_objects else None  # its bytes are their addresses
+            self._watch(label, "fingerprint({x}) == {old}", x=x, old=fingerprint(x), alive=alive)
+
+    def _watch_container(self, label: str, x: Any) -> None:
+        items, old = "{x}", list(x)
+        if hasattr(x, "items"):
+            self._watch(label, "list({x}) == {old}", x=x, old=old)
+            items, old = "{x}.values()", list(x.values())
+        listed = items if type(x) is list else f"list({items})"
+        if SCALARS.issuperset(map(type, old)):
+            self._watch(label, listed + " == {old}", listed, x=x, old=old)
+        else:
+            test = "len({x}) == len({old}) and all(map(is_, " + items + ", {old}))"
+            self._watch(label, test, listed, x=x, old=old)
+
+    def _function(self, expression: str) -> Any:
+        return eval(_compiled(expression), self._names)
+
+    def _evaluate(self, expression: str) -> Any:
+        try:
+            return self._function(expression)()
+        except ValueError:
+            return False
+
+    def _failing(self) -> list[Watch]:
+        try:
+            if self._same():
+                return []
+        except ValueError:  # a cell was emptied, or a number in a list became an array
+            pass
+        return [watch for watch in self._watches if not self._evaluate(watch.test)]
 
     def changed(self) -> str | None:
         """The name of something that has been rebound or edited since, or None."""
-        try:
-            if self._same():
-                return None
-        except ValueError:  # a cell was emptied, or a number in a list became an array
-            pass
-        return next((label for label, test in self._tests if not self._holds(test)), None)
+        failing = self._failing()
+        return failing[0].label if failing else None
 
     def untouched(self) -> bool:
         """Is it certain that nothing has been changed, drawn or advanced since?"""
         return not (self.has_iterators or self.changed() or self.drew_random())
 
-    def _holds(self, test: str) -> bool:
-        try:
-            return bool(eval(_compiled(test), self._names)())
-        except ValueError:
-            return False
+    def only_logged(self) -> bool:
+        """After a call: is all that it changed either never read back, or worked out afresh each time?
+
+        A count of calls or a history can't alter the next call. A count that sets a weight can.
+        """
+        logs = {name for seen in self._mentions for name in seen.logs | seen.assigned}
+        logs -= logs if self._reads_any else {name for seen in self._mentions for name in seen.used}
+        return all(
+            _last_name(watch.label) in logs or _is_remade(watch.before, self._evaluate(watch.now))
+            for watch in self._failing()
+        )
 
     def drew_random(self) -> str | None:
         """The name of a random generator that has been used since, or None."""
@@ -92,12 +122,32 @@ class Snapshot:
             seeded_from = [before for seeded, before in events if seeded is generator]
             if state is None or (seeded_from[0] if seeded_from else state_of(generator)) != state:
                 return label
-        return self._unseeded or ("a generator with no seed" if (None, None) in events else None)
+        unseeded = next((seen.unseeded for seen in self._mentions if seen.unseeded), None)
+        return unseeded or ("a generator with no seed" if (None, None) in events else None)
+
+
+def _last_name(label: str) -> str:
+    """`log` for `self.log['cost']`."""
+    return re.sub(r"\[[^]]*\]", "", label).rpartition(".")[2]
+
+
+def _is_remade(old: Any, new: Any) -> bool:
+    """Is `new` equal to `old`, but for tensors? One that a call reads from an earlier call is refused."""
+    kind = type(old)
+    if old is new or kind is not type(new):
+        return old is new
+    if kind is dict:
+        return _is_remade(list(old.items()), list(new.items()))
+    if kind in (list, tuple):
+        return len(old) == len(new) and all(map(_is_remade, old, new))
+    if kind is np.ndarray or kind in SCALARS:
+        return np.array_equal(old, new)
+    return issubclass(kind, Tensor) and old.node.trace is not None
 
 
 @functools.lru_cache(256)
-def _compiled(test: str) -> Any:
-    return compile(f"lambda: {test}", "<snapshot>", "eval")
+def _compiled(expression: str) -> Any:
+    return compile(f"lambda: {expression}", "<snapshot>", "eval")
 
 
 def borrower(function: Any, args: Sequence[Any]) -> Callable[[Any], bool]:
@@ -113,7 +163,7 @@ def borrower(function: Any, args: Sequence[Any]) -> Callable[[Any], bool]:
                 return False  # copying this much is quicker than looking
             survey = Survey(function, *args)
             # What is reachable now was there before the call, unless the call stores arrays that it makes.
-            safe = "edits" not in survey.writes and not survey.writes >= {"fills", "keeps"}
+            safe = Writes.EDITS not in survey.writes and Writes.FILLS | Writes.KEEPS not in survey.writes
             found = [owner_of(part) for _, x in survey.contents for part in arrays_of(x)] if safe else []
             owners = {id(owner): owner for owner in found}
         return id(owner_of(array)) in owners

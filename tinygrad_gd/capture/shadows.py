@@ -142,10 +142,14 @@ def _add(shadow: Any, shadows: list[Any]) -> Any:
     return shadow
 
 
+def is_shadowing() -> bool:
+    return made.get() is not None
+
+
 @contextlib.contextmanager
 def shadowing() -> Iterator[None]:
     """Shadows last until the outermost of these blocks ends."""
-    if made.get() is not None:
+    if is_shadowing():
         yield
         return
     shadows: list[Any] = []

@@ -26,6 +26,7 @@ from ..ops.exits import in_trace
 from ..ops.opaque import record_call
 from ..ops.routing import dispatch
 from ..ops.shapes import hollow
+from .floats import as_python, noted
 from .ownership import is_labelled
 
 STANDINS: dict[Any, Function] = {}
@@ -41,17 +42,17 @@ def scalar(x: Value, kind: type = float) -> Value:
             "Use NumPy's function of the same name, or pick one entry."
         )
     x = x.reshape(()) if x.shape else x
-    return x if x.dtype == kind else x.astype(kind)
+    if x.dtype == kind:
+        return x
+    return as_python(x.astype(kind)) if x.dtype.kind == "f" and kind is float else x.astype(kind)
 
 
 def item(x: Tensor, *index: Any) -> Value:
+    if len(index) == 1 and type(index[0]) is tuple:
+        index = index[0]
     if index:
-        x = x.reshape(-1)[index[0]] if len(index) == 1 and np.ndim(index[0]) == 0 else x[_joined(index)]
+        x = x.reshape(-1)[index[0]] if len(index) == 1 else x[index]
     return scalar(x, complex if x.dtype.kind == "c" else float) if x.dtype.kind in "fc" else x.value.item()
-
-
-def _joined(index: tuple[Any, ...]) -> Any:
-    return index[0] if len(index) == 1 else index
 
 
 def tolist(x: Tensor) -> Any:
@@ -73,7 +74,7 @@ def _checked(theirs: Function, ours: Function, kind: type = float) -> Function:
             finite = bool(np.isfinite(result))
             if not finite:
                 theirs(*[assume(x.node) if isinstance(x, Tensor) else x for x in numbers])
-        return result
+        return as_python(result) if noted.get() else result
 
     return standin
 
@@ -97,22 +98,20 @@ def _special(name: str) -> Function:
     return standin
 
 
+def _test(ufunc: Function) -> Function:
+    return lambda x: bool(ufunc(x))
+
+
 def _log(x: Value, base: Value = None) -> Value:
     return np.log(x) if base is None else np.log(x) / np.log(base)
-
-
-def _fold(combine: Function, start: Value) -> Function:
-    return lambda items, start=start: functools.reduce(combine, items, start)
 
 
 def _summary(theirs: Function, ours: Function) -> Function:
     def standin(data: Any, *args: Any, **kwargs: Any) -> Value:
         data = data if type(data) is Tensor else list(data)
-        return (
-            ours(as_tensor(data))
-            if holds_tensor(data) and not (args or kwargs)
-            else theirs(data, *args, **kwargs)
-        )
+        if holds_tensor(data) and not (args or kwargs):
+            return ours(as_tensor(data))
+        return theirs(data, *args, **kwargs)
 
     return standin
 
@@ -166,7 +165,7 @@ def _is_real(x: Any) -> bool:
     return isinstance(x, Tensor | float | int | np.floating | np.integer) and not np.shape(x)
 
 
-def plain_twin(x: Any) -> Any:
+def plain_counterpart(x: Any) -> Any:
     """An object of the type that `x` would have without us."""
     if is_labelled(x):
         return x.positions if isinstance(x, Tensor) else x.frame
@@ -176,7 +175,8 @@ def plain_twin(x: Any) -> Any:
 
 
 def _isinstance(x: Any, kinds: Any) -> bool:
-    return isinstance(plain_twin(x), kinds) or Tensor in (kinds if type(kinds) is tuple else (kinds,))
+    asks_for_ours = Tensor in (kinds if type(kinds) is tuple else (kinds,))
+    return isinstance(plain_counterpart(x), kinds) or (asks_for_ours and isinstance(x, Tensor))
 
 
 _SAME = "sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh exp sqrt log10"
@@ -185,11 +185,9 @@ for _module, _kind, _names in ((math, float, f"{_SAME} {_REAL}"), (cmath, comple
     for _name, _ours in {**{name: getattr(np, name) for name in _names.split()}, "log": _log}.items():
         STANDINS[getattr(_module, _name)] = _checked(getattr(_module, _name), _ours, _kind)
     for _name in ("isnan", "isinf", "isfinite"):
-        STANDINS[getattr(_module, _name)] = functools.partial(
-            lambda test, x: bool(test(x)), getattr(np, _name)
-        )
-for _name, _twin in {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}.items():
-    STANDINS[getattr(math, _name)] = _checked(getattr(math, _name), _special(_twin))
+        STANDINS[getattr(_module, _name)] = _test(getattr(np, _name))
+for _name, _scipy_name in {"erf": "erf", "erfc": "erfc", "gamma": "gamma", "lgamma": "gammaln"}.items():
+    STANDINS[getattr(math, _name)] = _checked(getattr(math, _name), _special(_scipy_name))
 
 STANDINS |= {
     math.floor: lambda x: int(np.floor(x)),
@@ -209,11 +207,11 @@ STANDINS |= {
     complex: lambda real=0.0, imag=0.0: scalar(real, complex) + 1j * imag,
     round: _round,
     divmod: lambda a, b: (a // b, a % b),
-    type: lambda x, *rest: type(x, *rest) if rest else type(plain_twin(x)),
+    type: lambda x, *rest: type(x, *rest) if rest else type(plain_counterpart(x)),
     isinstance: _isinstance,
-    hasattr: lambda x, name: hasattr(plain_twin(x), name),
-    np.isscalar: lambda x: np.isscalar(plain_twin(x)),
-    np.iterable: lambda x: np.iterable(plain_twin(x)),
+    hasattr: lambda x, name: hasattr(plain_counterpart(x), name),
+    np.isscalar: lambda x: np.isscalar(plain_counterpart(x)),
+    np.iterable: lambda x: np.iterable(plain_counterpart(x)),
 }
 
 _SUMMARIES: dict[Any, Function] = {
@@ -231,6 +229,6 @@ _SUMMARIES: dict[Any, Function] = {
 CONSUMERS: dict[Any, Function] = {
     max: _extreme(max, np.maximum),
     min: _extreme(min, np.minimum),
-    math.prod: _fold(operator.mul, 1),
+    math.prod: lambda items, start=1: functools.reduce(operator.mul, items, start),
     **{theirs: _summary(theirs, ours) for theirs, ours in _SUMMARIES.items()},
 }

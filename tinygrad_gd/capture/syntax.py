@@ -15,6 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from .source import compiled, definition
+from .text import EVALUATORS
 
 _HOOKS = "<the hooks of tinygrad_gd>"
 _OPERATORS = {
@@ -83,8 +84,11 @@ class _Redirect(ast.NodeTransformer):
         return node if isinstance(node, ast.Name) else self.visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
+        name = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
         node.func = _call("redirect", node.func, self.operand(node.func))
         node.args = [self.visit(arg) for arg in node.args]
+        if name in EVALUATORS and node.args and not isinstance(node.args[0], ast.Starred | ast.Constant):
+            node.args[0] = _call("parsing", node.args[0], node.args[0], name)
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         return _call("now", node, node)
 
