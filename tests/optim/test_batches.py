@@ -82,9 +82,8 @@ FEW_STEPS = {"data": (X, Y), "optimizer": GradientDescent(1e-3), "batch_size": 2
 
 @pytest.mark.parametrize("cost", UNBALANCED)
 def test_unbalanced_costs_are_refused(cost):
-    with pytest.raises(gd.Error, match="np.mean.*check_batches=False"):
+    with pytest.raises(gd.Error, match="np.mean"):
         gd.minimize(cost, np.zeros(3), **FEW_STEPS)
-    assert gd.minimize(cost, np.zeros(3), check_batches=False, **FEW_STEPS).steps == 2
 
 
 def test_a_sum_with_l1_is_refused():
@@ -141,3 +140,18 @@ def test_a_penalty_that_is_idle_at_the_start_counts_too():
     assert run(lambda w, X, y: mse(w, X, y) + hinge(w)) == 1
     assert run(lambda w, X, y: len(y) * (mse(w, X, y) + hinge(w))) == 1
     assert run(lambda w, X, y: np.sum((X @ w - y) ** 2) + hinge(X @ w)) == 1
+
+
+@pytest.mark.parametrize("couple", [np.diff, np.cumsum, lambda r: r[1:] - 0.5 * r[:-1]])
+def test_a_cost_that_reads_the_order_of_its_rows_is_not_shuffled(couple):
+    def J(w, X, y):
+        return np.mean(couple(X @ w - y) ** 2)
+
+    with pytest.raises(gd.Error, match="order of the rows"):
+        gd.minimize(J, np.zeros(3), **FEW_STEPS)
+    assert gd.minimize(J, np.zeros(3), sampling="ordered", **FEW_STEPS).steps == 2
+
+
+def test_rows_that_bypass_data_get_a_note():
+    with pytest.raises(ValueError, match="must come through data="):
+        gd.minimize(lambda w, X, y: mse(w, X, Y), np.zeros(3), **FEW_STEPS)

@@ -182,6 +182,10 @@ def test_the_progress_bar_shows_only_when_it_can_be_seen(capsys):
         ({"cost": lambda w, X, y: X @ w - y}, "scalar"),
         ({"cost": lambda w, X, y: None}, "return"),
         ({"cost": 3.0}, "function"),
+        ({"method": "BFGS"}, "optimizer="),
+        ({"stpes": 3}, "steps"),
+        ({"compile": "no"}, "True or False"),
+        ({"validation": 0.1}, "Hold some rows out"),
     ],
 )
 def test_bad_input(options, words):
@@ -238,3 +242,12 @@ def test_a_callback_may_change_a_file_that_the_cost_reads(compile, every, tmp_pa
         return gd.minimize(J, np.zeros(3), optimizer=SLOW, steps=70, compile=compile, **options).theta
 
     np.testing.assert_allclose(fit(compile), fit(False), rtol=1e-11)
+
+
+def test_scipys_names_point_to_ours():
+    with pytest.raises(AttributeError, match="fit.theta"):
+        _ = gd.minimize(lambda t: t**2, 1).x
+
+
+def test_only_public_names_are_listed():
+    assert dir(gd.optim) == sorted(gd.optim.__all__) and {"Adam", "WarmUp"} <= set(dir(gd.optim))

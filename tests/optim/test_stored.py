@@ -158,3 +158,9 @@ def test_a_file_twice_as_large_as_the_memory_left(tmp_path):
     command = [sys.executable, "-c", CAPPED, tmp_path / "X", tmp_path / "y"]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.stdout.split() == ["1.0", "1.0"], done.stderr
+
+
+def test_standard_errors_of_squares_beyond_one_window(store, windows):
+    fit = gd.minimize(lambda t, X, y: np.mean((X @ t - y) ** 2), START, data=store(X, Y))
+    variance = np.linalg.lstsq(X, Y)[1] / (len(Y) - len(START))
+    np.testing.assert_allclose(fit.covariance(), variance * np.linalg.inv(X.T @ X), rtol=1e-8)

@@ -19,7 +19,7 @@ def residual(t, d):
 
 
 def both(J, data, **options):
-    options |= {"optimizer": gd.optim.GradientDescent(0.02), "steps": 24, "seed": 0, "check_batches": False}
+    options |= {"optimizer": gd.optim.GradientDescent(0.02), "steps": 24, "seed": 0}
     plain, native = (gd.minimize(J, [0.1, 0.2], data=data, compile=c, **options) for c in (False, True))
     np.testing.assert_allclose(native.theta, plain.theta, rtol=1e-11)
     return native
@@ -95,3 +95,14 @@ def test_a_cost_that_edits_its_table_is_called_at_every_step():
     options = {"optimizer": gd.optim.GradientDescent(0.02), "steps": 10}
     plain, usual = (gd.minimize(J, [0, 0], data=frame.copy(), compile=c, **options) for c in (False, None))
     np.testing.assert_allclose(usual.theta, plain.theta, rtol=1e-11)
+
+
+def test_a_series_of_parameters_goes_by_its_labels():
+    def J(p):
+        return (p["a"] - 1) ** 2 + (p["b"] + 2) ** 2
+
+    start = pd.Series({"a": 0.0, "b": 1.0})
+    fit = gd.minimize(J, start, bounds={"b": (-1, None)}, l1=pd.Series({"b": 0.0, "a": 1.0}))
+    assert fit.names == ["p['a']", "p['b']"]
+    assert fit.theta.to_dict() == pytest.approx({"a": 0.5, "b": -1})
+    assert fit.cost_at(fit.theta[::-1]) == pytest.approx(fit.cost)

@@ -114,5 +114,5 @@ def test_growth_only_warns_when_steps_are_given():
 
 
 def test_crawling_warns_at_max_steps():
-    with pytest.warns(gd.optim.ConvergenceWarning, match="max_steps=100,000.*66,031"):
+    with pytest.warns(gd.optim.ConvergenceWarning, match="max_steps, at step 100,000.*66,031"):
         assert not gd.minimize(line, [0, -1], data=(X, Y), optimizer=GradientDescent(1e-4)).converged

@@ -74,3 +74,11 @@ def test_a_parameter_on_a_bound():
     fit = gd.minimize(squares, [0, 0], bounds=[None, (None, 1)])
     with pytest.warns(UserWarning, match=r"w\[1\] sits on a bound"):
         np.testing.assert_allclose(fit.standard_errors(), [np.std(Y - X[:, 1], ddof=1) / 30**0.5, np.nan])
+
+
+def test_errors_are_refused_once_the_cost_has_changed():
+    y = np.array([1.0, 2.0, 3.0, 6.0])
+    fit = gd.minimize(lambda mu: np.sum((y - mu) ** 2), 0)
+    y *= 2
+    with pytest.raises(gd.Error, match="changed since the fit"):
+        fit.standard_errors()

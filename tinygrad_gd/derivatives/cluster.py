@@ -18,13 +18,14 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import List, Task, TaskRef
 
 from ..capture.custom import CustomFunction, custom_op
 from ..core.graph import Value
 from ..core.op import Op
 from ..errors import KindError
 from ..rewrite.rows import Pass
-from .reading import is_dask, is_unread, run_in_blocks, sliced
+from .reading import is_dask, run_in_blocks, sliced
 
 FAN_IN = 16  # partial results that one task joins. Their order is fixed, so the sum doesn't depend on timing
 
@@ -51,32 +52,31 @@ def aligned(arrays: Sequence[Any]) -> list[Any]:
 
 
 def settled(arrays: Sequence[Any]) -> list[Any]:
-    """The arrays, aligned, for many passes. A `Client` keeps them on its workers; threads reread them."""
-    arrays = aligned([as_dask_array(array) if is_dask(array) else array for array in arrays])
-    client = getattr(dask.base.get_scheduler(collections=arrays), "__self__", None)
-    return arrays if client is None else list(client.persist(arrays))
+    """The arrays for many passes. A `Client` keeps them on its workers; Dask's threads read them anew."""
+    client = getattr(dask.base.get_scheduler(collections=list(filter(is_dask, arrays))), "__self__", None)
+    return list(client.persist(aligned(arrays)) if hasattr(client, "persist") else arrays)
 
 
 def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
-    remote = [k for k, operand in enumerate(operands) if task.axes[k] == 0 and is_unread(operand)]
+    remote = [k for k, operand in enumerate(operands) if is_dask(operand)]
     arrays = aligned([operands[k] for k in remote])
     local = task._replace(axes=tuple(None if k in remote else axis for k, axis in enumerate(task.axes)))
     operands = [None if k in remote else operand for k, operand in enumerate(operands)]
     name, parcel = f"tinygrad_gd-{uuid.uuid4().hex}", _packed(task)
-    layer: dict[Any, Any] = {}
-    for i, (start, stop) in enumerate(
-        itertools.pairwise(itertools.accumulate(arrays[0].chunks[0], initial=0))
-    ):
+    edges = itertools.accumulate(arrays[0].chunks[0], initial=0)
+    level = []
+    for i, (start, stop) in enumerate(itertools.pairwise(edges)):
         if stop > start:
             work = functools.partial(_on_chunk, parcel, stop - start, sliced(local, operands, start, stop))
-            layer[name, i] = (work, *[(array.name, i, *[0] * (array.ndim - 1)) for array in arrays])
-    keys, join = list(layer), functools.partial(Pass.join, task._replace(block=None))  # type: ignore[arg-type]
-    while len(keys) > FAN_IN:
-        groups = [keys[k : k + FAN_IN] for k in range(0, len(keys), FAN_IN)]
-        keys = [(f"join-{name}", len(layer) + k) for k in range(len(groups))]
-        layer.update((key, (join, group)) for key, group in zip(keys, groups))
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=arrays)
-    return task.join(dask.base.get_scheduler(collections=arrays)(graph, keys))
+            chunks = [TaskRef((array.name, i, *[0] * (array.ndim - 1))) for array in arrays]
+            level.append(Task((name, i), work, *chunks))
+    tasks, join = list(level), functools.partial(Pass.join, task._replace(block=None))  # type: ignore[arg-type]
+    while len(level) > FAN_IN:
+        groups = [[part.ref() for part in level[k : k + FAN_IN]] for k in range(0, len(level), FAN_IN)]
+        level = [Task((f"join-{name}", len(tasks) + k), join, List(*group)) for k, group in enumerate(groups)]
+        tasks += level
+    graph = HighLevelGraph.from_collections(name, {part.key: part for part in tasks}, dependencies=arrays)
+    return task.join(dask.base.get_scheduler(collections=arrays)(graph, [part.key for part in level]))
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]

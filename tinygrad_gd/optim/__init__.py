@@ -1,37 +1,22 @@
 """`minimize`, and the optimizers, schedules and results that go with it."""
 
+from . import rules, schedules
 from .checks import ConvergenceWarning, DivergenceError
 from .history import History
 from .minimize import minimize
 from .newton import Newton
 from .result import Fit
-from .rules import AdaGrad, Adam, Averaged, Clipped, GradientDescent, RMSProp, Rule
+from .rules import *  # noqa: F403  (so that a new rule touches only its own file)
 from .run import Progress
-from .schedules import CosineDecay, ExponentialDecay, InverseTimeDecay, StepDecay, WarmUp
+from .schedules import *  # noqa: F403
 from .searches import LBFGS, LineSearch
 from .streams import StreamError
 
-__all__ = [
-    "LBFGS",
-    "AdaGrad",
-    "Adam",
-    "Averaged",
-    "Clipped",
-    "ConvergenceWarning",
-    "CosineDecay",
-    "DivergenceError",
-    "ExponentialDecay",
-    "Fit",
-    "GradientDescent",
-    "History",
-    "InverseTimeDecay",
-    "LineSearch",
-    "Newton",
-    "Progress",
-    "RMSProp",
-    "Rule",
-    "StepDecay",
-    "StreamError",
-    "WarmUp",
-    "minimize",
-]
+__all__ = ["minimize", "Fit", "History", "Progress", "LBFGS", "LineSearch", "Newton"]
+__all__ += ["ConvergenceWarning", "DivergenceError", "StreamError"]
+__all__ += rules.__all__
+__all__ += schedules.__all__
+
+
+def __dir__() -> list[str]:
+    return __all__

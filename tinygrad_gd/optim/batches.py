@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,9 +40,7 @@ class Rows:
         if 0 in lengths:
             raise InputError(f"{what}= has no rows. Check how it was loaded or filtered.")
         self.count: int = lengths[0] if lengths else 0
-        self.plain = all(
-            isinstance(column, np.ndarray) for column in self.columns
-        )  # native code can read them
+        self.plain = all(isinstance(x, np.ndarray) for x in self.columns)  # native code can read them
 
     @property
     def sample(self) -> Rows:
@@ -75,14 +74,17 @@ def _as_column(leaf: Any, what: str) -> Any:
         except ValueError:
             raise InputError(f"A list in {what}= has rows of unequal length. Pad them.") from None
     if not getattr(leaf, "shape", None):
-        raise KindError(
-            f"{what}= takes arrays with one entry for each row, not {leaf!r:.40}. Pass it through args=."
-        )
+        mend = "Pass it through args=." if what == "data" else "Hold some rows out, and pass those."
+        mend = "If it names a file, load that first." if isinstance(leaf, str | os.PathLike) else mend
+        raise KindError(f"{what}= takes arrays with one entry for each row, not {leaf!r:.40}. {mend}")
     return leaf.tocsr() if hasattr(leaf, "tocsr") else leaf
 
 
 class Sampler:
     """Says which rows each step uses. With no `size`, every step uses them all."""
+
+    _block: tuple[int, Any] = -1, None  # the number of a block of epochs, and its rows in order
+    _next: tuple[int, Any] = -1, None
 
     def __init__(self, rows: int, size: int | None, sampling: str, seed: Any) -> None:
         if sampling not in ("shuffle", "replace", "ordered"):
@@ -99,9 +101,13 @@ class Sampler:
         self.per_epoch = 1 if self.full else -(-rows // self.size)
         self._width = self.per_epoch * self.size if sampling == "replace" else rows  # rows in an epoch
         self._epochs = max(1, BLOCK // max(self._width, 1))  # in a block
-        self._block: tuple[int, Any] = -1, None
-        self._next: tuple[int, Any] = -1, None
+        self.batching = size, sampling  # as they were asked for
+        self.shuffles = size is not None and sampling != "ordered"
         self.draws_ahead = not self.full and rows >= 2 * BLOCK
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Rows that were drawn are left out, since they can be drawn again."""
+        return {name: x for name, x in vars(self).items() if name not in ("_block", "_next")}
 
     def seen(self, steps: Any) -> Any:
         """How many rows the first `steps` steps use."""
@@ -133,12 +139,10 @@ class Sampler:
             self._next = block, drawn.result()
 
     def _draw(self, block: int) -> Vector:
-        epochs = self._epochs
+        random = np.random.default_rng([self.seed or 0, block])
         if self.sampling == "replace":
-            return np.random.default_rng([self.seed or 0, block]).integers(
-                self.rows, size=epochs * self._width
-            )
-        order = np.tile(np.arange(self.rows), (epochs, 1))
+            return random.integers(self.rows, size=self._epochs * self._width)
+        order = np.tile(np.arange(self.rows), (self._epochs, 1))
         if self.sampling == "shuffle":
-            np.random.default_rng([self.seed or 0, block]).permuted(order, axis=1, out=order)
+            random.permuted(order, axis=1, out=order)
         return order.ravel()

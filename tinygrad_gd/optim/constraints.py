@@ -19,6 +19,10 @@ class Face(NamedTuple):
     low: Vector
     high: Vector
 
+    def blocks(self, theta: Vector, step: Vector) -> Vector:
+        """The parameters that `step` would take straight out of the box."""
+        return ((theta <= self.low) & (step < 0)) | ((theta >= self.high) & (step > 0))
+
 
 class Region:
     """`low` ≤ θ ≤ `high`, with Σ l1·|θ| added to the cost."""

@@ -44,9 +44,6 @@ class Default(Search):
     def hand_over(self, objective: Objective, point: Point, state: Relay) -> bool:
         if len(state.methods) == 1:
             return False
-        state.methods, state.inner, state.steps = (
-            state.methods[1:],
-            state.methods[1].init(objective, point),
-            0,
-        )
+        inner = state.methods[1].init(objective, point)
+        state.methods, state.inner, state.steps = state.methods[1:], inner, 0
         return True

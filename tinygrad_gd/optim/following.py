@@ -2,52 +2,25 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
-
 import numpy as np
 
-from ..errors import InputError, warn
+from ..errors import warn
 from .batches import Rows, Sampler
-from .checks import ConvergenceWarning, count
-from .descent import take_step
-from .run import Run, is_check
-from .stochastic import choose, sample_of
+from .checks import ConvergenceWarning
+from .run import Run
+from .steps import take_step
+from .stochastic import Automatic, prepare
 from .streams import Feed, StreamError, StreamRows, StreamSampler
 
 MOST_EPOCHS = 100  # if no length is given
 VALIDATE_EVERY = 100  # steps, on a stream that has no epochs
 
 
-def open_stream(data: Any, steps: Any, epochs: Any, optimizer: Any, starts: Any) -> StreamRows:
-    """Check what is asked of a stream before any of it is used up."""
-    feed = data if isinstance(data, Feed) else Feed(data)
-    if feed.once and epochs is not None and count("epochs", epochs, 0) > 1:
-        raise InputError(
-            f"epochs={epochs} needs the batches again, but an iterator gives them only once. Pass a function "
-            "that makes a new one, as in data=lambda: batches()."
-        )
-    if starts is not None or hasattr(optimizer, "advance"):
-        what = "starts=" if starts is not None else type(optimizer).__name__
-        raise InputError(
-            f"{what} compares costs on all the data, and a stream gives one batch at a time. Leave it out, "
-            "or store the data as arrays on disk."
-        )
-    # Only the default method reads ahead, and never further than the run will go.
-    ahead = 1 if optimizer is not None else math.inf if steps is None else max(count("steps", steps, 0), 1)
-    return StreamRows(feed, ahead, epochs)
-
-
 def follow(run: Run) -> None:
     objective, course, stream = run.objective, run.course, run.objective.rows
     assert isinstance(stream, StreamRows) and isinstance(course.sampler, StreamSampler)
     try:
-        if course.optimizer is None:
-            choose(run)
-        elif course.fallback is not None:  # the best θ for earlier data says nothing about this
-            course.fallback = course.at.theta, math.inf
-        if course.at.state is None:
-            course.at = course.at._replace(state=course.optimizer.init(course.at.theta.copy()))
+        prepare(run)
         _epochs(run, stream, course.sampler)
     finally:  # from here on, the recent rows are the fit's data
         objective.rows = stream.sample
@@ -55,8 +28,7 @@ def follow(run: Run) -> None:
 
 
 def _epochs(run: Run, stream: StreamRows, sampler: StreamSampler) -> None:
-    course, feed, epochs, exact = run.course, stream.feed, 0, run.exact
-    run.exact = exact and stream.epochs is None  # a progress bar can't know how long an epoch is
+    course, feed, epochs, asked = run.course, stream.feed, 0, run.problem.options["epochs"]
     sampler.per_epoch = VALIDATE_EVERY if feed.once and run.validation else feed.per_epoch
     earlier = course.at.theta
     while run.going:
@@ -66,19 +38,18 @@ def _epochs(run: Run, stream: StreamRows, sampler: StreamSampler) -> None:
         epochs, theta = epochs + 1, run.answer()
         if feed.once:
             run.status = "exhausted"
-            if run.exact:
+            if run.exact and asked is None:
                 message = f"The stream ended {run.end - course.at.step:,} steps before steps= was reached."
                 warn(message, ConvergenceWarning)
             break
         sampler.per_epoch = feed.per_epoch
         if run.validation and course.at.step not in course.validation:
             run.validate()
-        if epochs == (stream.epochs if exact else MOST_EPOCHS):
+        if epochs == (asked if run.exact else MOST_EPOCHS):
             break
-        if not exact and np.max(np.abs(theta - earlier)) <= run.tol * np.max(np.abs(theta)):
+        if not run.exact and np.max(np.abs(theta - earlier)) <= run.tol * np.max(np.abs(theta)):
             run.status = run.status or "settled"
         earlier = theta
-    run.exact = exact
 
 
 def _next(feed: Feed, sampler: StreamSampler, step: int) -> tuple[str, Rows] | None:
@@ -106,9 +77,7 @@ def _step(run: Run, stream: StreamRows, sampler: StreamSampler, name: str, batch
     else:
         stream.feed.keep(batch)
         sampler.count(course.at.step, batch.count, course.recorder.stride)
-    if hasattr(course.optimizer, "review") and (run.status == "diverged" or is_check(course.at.step)):
-        best = course.fallback[0]  # it is judged afresh on the recent rows, since a stream may drift
-        course.fallback = best, run.objective.cost(best, sample_of(run.objective, sampler.size))
+    if isinstance(course.optimizer, Automatic):
         course.optimizer.review(run)
     if run.status is None:
         run.watch()

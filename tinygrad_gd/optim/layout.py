@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..capture.nests import Structure, leaf_names, parameters, unflatten
+from ..capture.ownership import is_table
 from ..core.graph import Value
 from ..core.tensor import Tensor
 from ..errors import InputError
@@ -58,8 +59,8 @@ class Layout:
         leaves = [leaf for root in roots or zip(self.structure[2], self.name) for leaf in leaf_names(*root)]
         return [
             leaf + (str(list(index)) if index else "")
-            for leaf, shape in zip(leaves, self.shapes)
-            for index in itertools.product(*map(range, shape))
+            for leaf, entries in zip(leaves, _entries(self.structure, iter(self.shapes)))
+            for index in entries
         ]
 
 
@@ -85,9 +86,11 @@ def _parts(nest: Any, structure: Structure, what: str, is_whole: Any) -> Iterato
     if structure is None:
         yield nest
         return
-    _, keys, children = structure
+    kind, keys, children = structure
     if is_whole(nest):
         items = [nest] * len(children)
+    elif not isinstance(kind, type):  # pandas' labels
+        items = [_by_label(kind, nest, what)]
     elif keys is not None and isinstance(nest, dict) and set(nest) <= set(keys):
         items = [nest.get(key) for key in keys]
     elif keys is None and isinstance(nest, list | tuple | np.ndarray) and len(nest) == len(children):
@@ -97,3 +100,24 @@ def _parts(nest: Any, structure: Structure, what: str, is_whole: Any) -> Iterato
         raise InputError(f"{what} is not structured like the parameters. Give {wanted}.")
     for item, child in zip(items, children):
         yield from _parts(item, child, what, is_whole)
+
+
+def _by_label(labels: Any, nest: Any, what: str) -> Any:
+    """The values for a Series or a DataFrame, in its order. A dict may leave labels out."""
+    if not isinstance(nest, dict):
+        return labels.arranged(nest) if is_table(nest) else nest
+    if len(labels.axes) > 1 or not set(nest) <= set(labels.axes[0]):
+        raise InputError(f"{what} is not labelled like the parameters. Give a table with their labels.")
+    return [nest.get(label) for label in labels.axes[0]]
+
+
+def _entries(structure: Structure, shapes: Iterator[tuple[int, ...]]) -> Iterator[Iterable[Any]]:
+    """For each leaf, the index of each entry: positions, or pandas' labels."""
+    if structure is None:
+        yield itertools.product(*map(range, next(shapes)))
+    elif not isinstance(structure[0], type):
+        next(shapes)
+        yield itertools.product(*structure[0].axes)
+    else:
+        for child in structure[2]:
+            yield from _entries(child, shapes)

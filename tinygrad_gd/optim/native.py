@@ -18,11 +18,12 @@ from ..core.op import as_node, as_tensor
 from ..core.trace import current
 from ..derivatives.recording import is_input, record
 from ..errors import warn
-from .descent import apply, take_step
+from .course import Position
 from .layout import Vector
-from .objective import COMPILE_EFFORT
-from .run import Position, Run
+from .run import Run
+from .steps import apply, take_step
 from .tables import Tables
+from .tiers import COMPILE_EFFORT
 from .tracing import value_and_gradient
 
 SLICE = 40_000_000  # about this many arithmetic operations run between chances for Ctrl-C
@@ -106,14 +107,16 @@ class Native:
     def __init__(self, run: Run) -> None:
         objective = run.objective
         often = bool(run.callbacks) and run.callback_every < 50  # tracing after each would cost too much
-        self.run, self.allowed = run, objective.compile is not False and not often
+        self.run, self.allowed = run, objective.tiers.compile is not False and not often
         # A table's arrays may be copies, which would miss a callback's edits.
         self.allowed &= objective.rows.plain or not (run.course.sampler.full or run.callbacks)
         self.allowed &= not (objective.rows.stored and run.course.sampler.full)  # its passes are native
-        self.traced: dict[int, list[Traced]] = {}
+        self.traced: dict[int, list[Traced]] = {}  # by the size of a batch
         self.orders: dict[int, Vector] = {}
-        self.pure, self.builds, self.waited, self.saved, self.reach = False, 0, 0.0, 0.0, ORDER
-        self.watched = False
+        self.pure = False  # has a step in NumPy left all that it reaches unchanged?
+        self.watched = False  # and has one done so since the last trace?
+        self.builds, self.reach = 0, ORDER  # traces so far, and the steps that the next slice may try
+        self.waited = self.saved = 0.0  # the effort spent in NumPy, and spared by native code
         try:
             self.tables = Tables(objective.rows.columns if self.allowed else [])
         except TypeError:
@@ -124,7 +127,7 @@ class Native:
         while run.status is None and run.course.at.step < stop:
             if self.pure and self._slice(stop):
                 continue
-            if self.allowed and not self.pure and (run.objective.compile or self._pays()):
+            if self.allowed and not self.pure and (run.objective.tiers.compile or self._pays()):
                 snapshot = _snapshot(run)
                 take_step(run)
                 self.pure = self.allowed = self.watched = snapshot.untouched()
@@ -151,12 +154,8 @@ class Native:
     def _slice(self, stop: int) -> bool:
         """Run some steps natively, if any trace holds here."""
         run, (step, theta, memory) = self.run, self.run.course.at
-        objective, sampler, recorder, survey = (
-            run.objective,
-            run.course.sampler,
-            run.course.recorder,
-            run.objective.survey,
-        )
+        objective, survey = run.objective, run.objective.survey
+        sampler, recorder = run.course.sampler, run.course.recorder
         steps = min(stop - step, self.reach, SLICE // (survey.entries + 10 * (survey.nodes + len(theta))) + 1)
         order, size = None, 0
         if not sampler.full:
@@ -175,16 +174,15 @@ class Native:
         fixed: list[Value] = [] if order is None else [order]
         fixed += [np.int64(step), *flatten(self.tables.arrays)[0]]
         group = self.traced.setdefault(size, [])
-        for traced in self._paths(
-            group, (unflatten(structure, state), order, np.int64(step), self.tables.arrays)
-        ):
+        arguments = unflatten(structure, state), order, np.int64(step), self.tables.arrays
+        for traced in self._paths(group, arguments):
             with sampler.drawing_ahead(step + steps if step + steps < run.end else step):
                 done, after, (costs, thetas) = traced.loop.run(state, fixed, steps, every)
             self.reach = min(ORDER, 16 + 2 * (done if done < steps else self.reach))
             if done:
                 _, _, theta, _, memory = unflatten(structure, after)
                 recorder.extend(costs.tolist(), thetas)
-                run.course.at, objective.compiled = Position(step + done, theta, memory), True
+                run.course.at, objective.tiers.compiled = Position(step + done, theta, memory), True
                 self.saved += (done - 1) * survey.effort
                 run.tick(done * survey.effort / 100)
                 return True
@@ -192,7 +190,7 @@ class Native:
 
     def _paths(self, group: list[Traced], arguments: tuple[Any, ...]) -> Iterator[Traced]:
         yield from group
-        forced = self.run.objective.compile and self.builds < BRANCHES
+        forced = self.run.objective.tiers.compile and self.builds < BRANCHES
         if not (forced or self._pays()):
             return
         if group and not self.watched:  # a new branch is watched in NumPy first, as the first one was

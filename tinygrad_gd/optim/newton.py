@@ -51,7 +51,7 @@ class Model:
             values, vectors = self._directions(scale, free)
             along, whole = _damped(np.abs(values), vectors.T @ (face.slope / scale), radius)
             step = vectors @ along / scale
-            blocked = ((theta <= face.low) & (step < 0)) | ((theta >= face.high) & (step > 0))
+            blocked = face.blocks(theta, step)
             if not (blocked & free).any() or not (free & ~blocked).any():
                 return step, whole and bool(np.all(values > 0))
             free = free & ~blocked
@@ -64,10 +64,8 @@ class Model:
                 _, singular, inner = np.linalg.svd((self.factor / scale)[:, free], full_matrices=False)
                 values, vectors, blur = singular**2, np.eye(len(free))[:, free] @ inner.T, 1e-22
             floor = blur * np.max(np.abs(values))
-            self._free, self._found = (
-                free,
-                (np.where(values < -100 * floor, values, np.maximum(values, floor)), vectors),
-            )
+            values = np.where(values < -100 * floor, values, np.maximum(values, floor))
+            self._free, self._found = free, (values, vectors)
         return self._found
 
 

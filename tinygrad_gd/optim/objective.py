@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture.ownership import is_table
-from ..capture.reach import Snapshot
-from ..derivatives.jit import Jit
-from ..derivatives.recording import Recording, record
-from ..errors import Error, InputError, LimitError, UnsupportedError
+from ..errors import Error, LimitError, UnsupportedError
 from . import tracing
 from .batches import Batch, Rows
 from .constraints import Face, Region
 from .layout import Vector
+from .tiers import COMPILE_EFFORT, Tiers
 from .tracing import FlatCost, Survey
 
-COMPILE_EFFORT = 50_000  # what it takes to compile, in the units of `Survey.effort`
 LONG = 300  # nodes
 
 
@@ -36,54 +31,39 @@ class Point(NamedTuple):
 
 
 class Objective:
-    """J on rows that are in memory. Each function of it is compiled once NumPy has spent enough on it."""
+    """J on rows that are in memory."""
 
     def __init__(
         self, cost: FlatCost, rows: Rows, region: Region, by_hand: Any, compile: bool | None
     ) -> None:
         self.function, self.rows, self.region, self.by_hand = cost, rows, region, by_hand
-        self.layout, self.compile = cost.layout, False if by_hand else compile
-        self._surveyed_rows = 1
-        self.survey = Survey(0, 0, False, False, False, float(np.finfo(cost.layout.dtype).eps))
-        self.compiled = self.surveyed = False
-        self._pure: Any = None  # unknown until J has been watched
-        self._first: Any = None  # the first call, and what it gave
-        self._replayed: Any = None  # the arguments of the first call that was replayed
-        self._graph: Recording | None = None  # of J on those, after the last callback
+        self.layout, self.tiers = cost.layout, Tiers(cost, rows, False if by_hand else compile)
         self._hessian: tuple[Any, Any] = None, None  # the last one: a search and the verdict both ask
         self._quick: tuple[Point | None, Vector | None] = None, None
-        self._spent: dict[Any, float] = {}
-        self._jitted: dict[Any, Any] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        dropped = dict.fromkeys(("_first", "_replayed", "_graph"))
-        return {**vars(self), **dropped, "_jitted": {}, "_hessian": (None, None)}
+    @property
+    def survey(self) -> Survey:
+        return self.tiers.survey
 
     def on(self, batch: Batch) -> Objective:
         """The same cost, with `batch` as all its data."""
         return Objective(self.function, Rows(batch), self.region, self.by_hand, False)
 
-    @contextlib.contextmanager
-    def doubting(self) -> Iterator[None]:
-        """Around a callback. If it changes J unseen by `Jit`, as through a file, replaying ends."""
-        if not (self._pure and self._replayed):
-            yield
-            return
-        before = self._graph or self._record()
-        yield
-        self._graph = after = self._record()
-        noticed = all(jit.last is None or jit.last.changed() for jit in self._jitted.values())
-        self._pure = bool(before and after and (noticed or before.matches(after)))
-
-    def _record(self) -> Recording | None:
-        try:
-            return record(self.function, self._replayed)
-        except Exception:  # NumPy will fail at the user's own line, if it fails
-            return None
+    def try_start(self, theta: Vector) -> None:
+        """Before batches are run, refuse a cost that can't be had on all the data. In memory, any can."""
 
     def noise(self, cost: float) -> float:
         """Differences in cost below this may be rounding."""
         return 16 * self.survey.eps * abs(cost)
+
+    def agree(self, cost: float, other: float) -> bool:
+        """Could these be one cost, worked out in two ways?"""
+        return abs(cost - other) <= math.sqrt(self.survey.eps) * abs(cost)
+
+    def holds(self, point: Point, start: Vector) -> bool:
+        """Is the cost at `point` still what it was? Near zero, only the cost at `start` gives a scale."""
+        cost = self.cost(point.theta)
+        return self.agree(cost, point.cost) or abs(cost - point.cost) <= self.noise(self.cost(start))
 
     def face(self, point: Point) -> Face:
         return self.region.face(point.theta, point.gradient)
@@ -94,27 +74,17 @@ class Objective:
             with np.errstate(all="ignore"):
                 gradient = self.by_hand(*self.function.arguments(theta, batch))
                 return self.function(theta, batch), self.layout.flat(gradient, "The result of grad=")
-        if self.surveyed:
-            return self._call(tracing.value_and_gradient, 1, theta, batch)  # type: ignore[no-any-return]
-        notes: list[Survey] = []
-        snapshot = None if self.compile is False else Snapshot(self.function, *filter(is_table, batch))
-        self.function.may_compile, self._surveyed_rows = self.compile is not False, _length(batch)
-        value, gradient = tracing.value_and_gradient(self.function, theta, batch, notes)
-        self._pure = snapshot and snapshot.untouched()
-        self._first = (theta.copy(), batch), np.append(value, gradient)
-        self.survey, self.surveyed = notes[0], notes[0].nodes > 0
-        return value, gradient
+        return self.tiers.value_and_gradient(theta, batch)  # type: ignore[no-any-return]
 
     def point(self, theta: Vector, batch: Batch | None = None) -> Point:
-        value, gradient = self.value_and_gradient(
-            self._cast(theta), self.rows.whole if batch is None else batch
-        )
+        batch = self.rows.whole if batch is None else batch
+        value, gradient = self.value_and_gradient(self._cast(theta), batch)
         return Point(theta, float(value + self.region.penalty(theta)), np.asarray(gradient, float))
 
     def cost(self, theta: Vector, batch: Batch | None = None) -> float:
         batch = self.rows.whole if batch is None else batch
-        large = self._replays(batch) and self._effort(batch) > COMPILE_EFFORT
-        if not self.by_hand and (large or self.survey.rewritten or not self.surveyed):
+        large = self.tiers.replays(batch) and self.tiers.effort(batch) > COMPILE_EFFORT
+        if not self.by_hand and (large or self.survey.rewritten or not self.survey.nodes):
             return self.point(theta, batch).cost
         with np.errstate(all="ignore"):
             value = self.function(self._cast(theta), batch)
@@ -140,7 +110,7 @@ class Objective:
         It is given only where that does as well as the exact one: in a smooth, well-conditioned bowl.
         """
         survey = self.survey
-        barred = self.compile is False or self._pure is False or self.rows.stored or not self.rows.plain
+        barred = not self.tiers.pure or self.rows.stored or not self.rows.plain
         if barred or survey.kinked or survey.nodes < max(LONG, survey.entries / 100):
             return None
         if self._quick[0] is not point:
@@ -170,6 +140,14 @@ class Objective:
         except (UnsupportedError, LimitError):
             return None
 
+    def normal_equations(self, point: Point) -> Any:
+        """The same of `tracing.normal_equations`, which needs no array as long as the data."""
+        if self.by_hand:
+            return None
+        return self._call(
+            tracing.normal_equations, 2 * len(point.theta), self._cast(point.theta), self.rows.whole
+        )
+
     def _exact(self, derivative: Any, passes: int, point: Point, *more: Vector) -> Vector | None:
         if self.by_hand:
             return None
@@ -195,46 +173,7 @@ class Objective:
         return theta.astype(self.layout.dtype, copy=False)
 
     def _call(self, derivative: Callable[..., Any], passes: int, *args: Any) -> Any:
-        """Rent or buy: NumPy replays the graph until that has cost as much as compiling would."""
-        if not self._replays(args[-1]):
-            return derivative(self.function, *args)
-        spent = self._spent[derivative] = self._spent.get(derivative, 0) + passes * self._effort(args[-1])
-        pays = spent > COMPILE_EFFORT * math.sqrt(passes) or bool(self.compile and passes == 1)
-        if (derivative, pays) not in self._jitted:
-            self._jitted[derivative, pays] = Jit(functools.partial(derivative, self.function))
-            self._jitted[derivative, pays].native = pays
-        jitted, self._replayed = self._jitted[derivative, pays], self._replayed or (args[0].copy(), args[-1])
-        try:
-            if self._first is not None and derivative is tracing.value_and_gradient:
-                self._compare_with_first(jitted)
-            return jitted(*args) if self._pure else derivative(self.function, *args)
-        except InputError:  # J has begun to draw random numbers, or else it fails in NumPy too
-            self._pure = False
-            return derivative(self.function, *args)
-        finally:
-            self.compiled |= jitted.compiled
-            self._pure = self._pure and not jitted.writes  # as a branch that is taken later may
-
-    def _replays(self, batch: Batch) -> bool:
-        """Tables are part of the graph, and not its inputs, so they must be the same at every call."""
-        rows = self.rows
-        fixed = batch is rows.whole and all(is_table(x) or isinstance(x, np.ndarray) for x in rows.columns)
-        return self.compile is not False and bool(self._pure) and (rows.plain or fixed)
-
-    def _effort(self, batch: Batch) -> float:
-        return self.survey._replace(
-            entries=self.survey.entries * _length(batch) // self._surveyed_rows
-        ).replay
-
-    def _compare_with_first(self, jitted: Any) -> None:
-        """J may depend on something that we can't watch. Then its second trace differs from its first."""
-        (args, first), self._first = self._first, None
-        again = np.concatenate(jitted(*args), axis=None)
-        self._pure = bool(np.all(np.abs(again - first) <= self.survey.eps**0.6 * np.max(np.abs(first))))
-
-
-def _length(batch: Batch) -> int:
-    return max([1, *[x.shape[0] for x in batch if getattr(x, "shape", None)]])
+        return self.tiers.call(derivative, passes, *args)
 
 
 def _tried(evaluate: Callable[[Vector], Any], theta: Vector) -> Any:

@@ -13,6 +13,8 @@ from .checks import count, fraction, positive
 from .layout import Layout
 from .schedules import Rate, check_rate, rate_at
 
+__all__ = ["AdaGrad", "Adam", "Averaged", "Clipped", "GradientDescent", "RMSProp", "Rule"]
+
 
 class Rule:
     """The base of update rules. A rule of your own defines `update`, and `init` if it keeps a state.
@@ -211,12 +213,9 @@ class Adam(Rule):
 
     def update(self, theta: Value, gradient: Value, state: Any, step: Value) -> tuple[Value, Any]:
         m, v, m_weight, v_weight = state  # the weights are 1 − βᵗ, kept up without taking a power
-        m, m_weight = (
-            self.beta1 * old + (1 - self.beta1) * new for old, new in ((m, gradient), (m_weight, 1))
-        )
-        v, v_weight = (
-            self.beta2 * old + (1 - self.beta2) * new for old, new in ((v, gradient**2), (v_weight, 1))
-        )
+        a, b = self.beta1, self.beta2
+        m, m_weight = a * m + (1 - a) * gradient, a * m_weight + (1 - a)
+        v, v_weight = b * v + (1 - b) * gradient**2, b * v_weight + (1 - b)
         state = m, v, m_weight, v_weight
         if self.weight_decay:
             theta = theta * (1 - self.rate(step) * self.weight_decay)

@@ -3,54 +3,27 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
-import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..derivatives import grad
 from ..errors import InputError
-from .batches import Rows, Sampler
-from .history import Recorder
+from .bar import Bar
+from .course import Course
 from .layout import Vector
-from .objective import Objective, Point
+from .objective import Point
+from .problem import Problem
+from .reasons import Status
 from .rules import Rule
+from .searches import Search
 from .verdict import Finding, examine
 
-
-class Position(NamedTuple):
-    """It is replaced in one piece, so an interruption never leaves half a step."""
-
-    step: int
-    theta: Vector
-    state: Any
-
-
-@dataclass
-class Course:
-    """All that a run has done. With this, another run goes on as if there had been no stop."""
-
-    optimizer: Any
-    sampler: Sampler
-    at: Position
-    start: Vector
-    peak: Vector  # the largest that each parameter has been seen to be
-    recorder: Recorder
-    earlier: Vector  # θ at the last check
-    checked: list[float] = field(default_factory=list)  # the full cost at each check
-    validation: dict[int, float] = field(default_factory=dict)
-    best: Vector | None = None  # on the validation data
-    best_step: int = 0
-    rescues: int = 0  # times that a search was stuck, and the verdict found a way down
-    fallback: Any = None  # for the default on batches: the best θ so far, and its cost
-    note: str = ""
-
-    def copy(self) -> Course:
-        shared = {id(x): x for x in (self.optimizer, *self.recorder.thetas)}
-        return copy.deepcopy(self, shared)
+if TYPE_CHECKING:
+    from .result import Fit
 
 
 class Progress:
@@ -64,32 +37,69 @@ class Progress:
     """
 
     def __init__(self, run: Run) -> None:
-        self._objective, self._flat = run.objective, run.answer()
-        self.step = self.steps = run.course.at.step
-        self.epoch = self.step // run.course.sampler.per_epoch
+        self._run, self._flat = run, run.answer()
+        self.step: int = run.course.at.step
+        self.epoch: int = self.step // run.course.sampler.per_epoch
         self.theta = run.objective.layout.nest(self._flat)
 
-    @property
+    @functools.cached_property
     def cost(self) -> float:
-        return self._objective.cost(self._flat)
+        return self._run.objective.cost(self._flat)
+
+    def checkpoint(self) -> Fit:
+        """The run so far, as a fit to pickle or to resume. It takes one pass over the data."""
+        if "_run" not in vars(self) or self._run.course.at.step != self.step:
+            raise InputError(
+                f"The run has moved on from step {self.step}. Call checkpoint() in the callback."
+            )
+        frozen = copy.copy(self._run)
+        frozen.course, frozen.status = frozen.course.copy(), "checkpoint"
+        fit = frozen.report(frozen)
+        fit._settle()
+        return fit
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("step", "epoch", "theta", "cost")}
 
 
-@dataclass
 class Run:
-    objective: Objective
-    course: Course
-    end: int  # the step at which it must stop
-    exact: bool  # and not before
-    tol: float
-    callbacks: Sequence[Callable[[Progress], Any]]
-    callback_every: int
-    validation: Rows | None
-    patience: int
-    progress: bool | None
-    full_history: bool
-    status: str | None = None  # set when the run is over
-    point: Point | None = None  # the last point at which the full cost and gradient were computed
-    bar: Any = None
+    def __init__(self, problem: Problem, course: Course, report: Callable[[Run], Fit]) -> None:
+        options, sampler = problem.options, course.sampler
+        self.problem, self.course, self.report = problem, course, report
+        self.objective, self.validation, self.patience = (
+            problem.objective,
+            problem.validation,
+            options["patience"],
+        )
+        self.callbacks: Any = options["callback"]
+        self.callback_every = options["callback_every"]
+        self.tol = options["tol"] or (1e-6 if sampler.full else 1e-3)
+        self.resumed = course.at.step > 0
+
+        asked = options["steps"] if options["epochs"] is None else options["epochs"] * sampler.per_epoch
+        limit = options["max_steps"]
+        if limit is None:
+            limit = 10_000 if isinstance(course.optimizer, Search) else max(100_000, 100 * sampler.per_epoch)
+        self.end = course.at.step + (limit if asked is None else asked)  # the step at which it must stop
+        self.exact = asked is not None  # and not before
+
+        known = self.exact and not (problem.streamed and options["epochs"])  # a stream's length is not
+        self.bar = Bar(options["progress"], self.end if known else None)
+        self.status: Status | None = None  # set when the run is over
+        self.point: Point | None = None  # the last at which the full cost and gradient were computed
+
+    def open(self) -> None:
+        """Forget costs from before a stop that no longer hold, as on new data. Validate the start."""
+        course, objective = self.course, self.objective
+        if course.checked and not objective.agree(objective.cost(course.earlier), course.checked[-1]):
+            course.checked = []
+        if course.best is not None and not (
+            self.validation
+            and objective.agree(self._held_out(course.best), course.validation[course.best_step])
+        ):
+            course.validation, course.best = {}, None
+        if self.validation and not course.validation:
+            self.validate()
 
     @property
     def going(self) -> bool:
@@ -123,7 +133,7 @@ class Run:
             self.validate()
         if not self.callbacks or step % self.callback_every:
             return False
-        with self.objective.doubting():
+        with self.objective.tiers.doubting():
             for callback in self.callbacks:
                 try:
                     stop = callback(Progress(self))
@@ -133,15 +143,18 @@ class Run:
                     self.status = "callback"
         return True
 
-    def validate(self) -> None:
+    def _held_out(self, theta: Vector) -> float:
         assert self.validation is not None
+        return float(self.objective.cost(theta, self.validation.whole) - self.objective.region.penalty(theta))
+
+    def validate(self) -> None:
         course, theta, costs = self.course, self.answer(), self.course.validation
-        cost = self.objective.cost(theta, self.validation.whole) - self.objective.region.penalty(theta)
+        cost = self._held_out(theta)
         if not costs and not math.isfinite(cost):
             raise InputError(f"The validation cost is {cost} at the start. Check validation= for NaN.")
         if not costs or cost < costs[course.best_step]:
             course.best, course.best_step = theta, course.at.step
-        costs[course.at.step] = float(cost)
+        costs[course.at.step] = cost
         if course.at.step - course.best_step >= self.patience * course.sampler.per_epoch:
             self.status = "validation"
 
@@ -153,47 +166,16 @@ class Run:
                 self.status = "validation"
 
     def tick(self, effort: float) -> None:
-        """Move the progress bar. Unless asked for, it appears only on long runs that someone can see."""
-        self.effort += effort
-        if self.bar is None and (self.progress or (self.progress is None and self.effort > 500_000)):
-            self.progress = False
-            if self.asked or sys.stderr.isatty() or "ipykernel" in sys.modules:
-                from tqdm.auto import tqdm
-
-                total, done = self.end if self.exact else None, self.course.at.step
-                self.bar = tqdm(total=total, initial=done, unit=" steps", leave=False)
-        if self.bar is not None:
-            if self.course.recorder.costs:
-                self.bar.set_postfix_str(f"cost {self.course.recorder.costs[-1]:.6g}", refresh=False)
-            self.bar.update(self.course.at.step - self.bar.n)
-
-    def __post_init__(self) -> None:
-        self.effort, self.asked = 0.0, self.progress
+        self.bar.move(self.course, effort)
 
     def refuse_start(self, point: Point) -> InputError:
         """The error for a start at which the cost or the gradient is not finite."""
         objective = self.objective
         what = "The gradient is not finite" if math.isfinite(point.cost) else f"The cost is {point.cost}"
-        if (objective.rows.plain or hasattr(objective.rows.columns[0], "iloc")) and (
-            gap := objective.rows.first_gap()
-        ):
+        if gap := objective.rows.first_gap():
             return InputError(f"{what}: there is NaN or infinity in {gap}. Drop or fill such rows.")
         if not objective.by_hand and not np.isfinite(point.gradient).all():
-            grad(objective.function)(
-                point.theta, objective.rows.whole
-            )  # its warning names the op and the line
+            grad(objective.function)(point.theta, objective.rows.whole)  # its warning names the op and line
         return InputError(
             f"{what} at the starting point. Start where J is defined, and check its data for NaN."
         )
-
-
-def is_check(step: int) -> bool:
-    return next_check(step - 1) == step
-
-
-def next_check(step: int) -> int:
-    """Checks grow rarer, so they cost a vanishing share of a run. They don't depend on where it began."""
-    check = 20
-    while check <= step:
-        check += check // 2
-    return check

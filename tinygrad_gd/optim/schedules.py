@@ -10,6 +10,8 @@ import numpy as np
 from ..core.graph import Value
 from .checks import count, positive
 
+__all__ = ["CosineDecay", "ExponentialDecay", "InverseTimeDecay", "StepDecay", "WarmUp"]
+
 Rate = float | Callable[[Value], Value]
 
 

@@ -98,9 +98,7 @@ class LineSearch(Search):
             return None
         state.rate = state.rate or first_rate(point, face.slope, state.metric)
         direction = self.direction(face, state)
-        direction[
-            ((point.theta <= face.low) & (direction < 0)) | ((point.theta >= face.high) & (direction > 0))
-        ] = 0
+        direction[face.blocks(point.theta, direction)] = 0
         new = line_search(objective, point, face, direction)
         if new is None and state.pairs:
             state.pairs, state.rate = [], 0.0

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from .course import Position, is_check
 from .default import Default
 from .objective import Point
-from .run import Position, Run, is_check
+from .reasons import Status
+from .run import Run
 from .verdict import at_edge, runs_away
 
 CREEPING = 300  # steps, after which a search that hugs the edge of J's domain is given up
@@ -41,15 +43,13 @@ def seek(run: Run) -> None:
             course.earlier = point.theta
         if run.watch():  # a callback may have changed the cost
             run.point = fresh = objective.point(point.theta)
-            point, found = (
-                fresh,
-                found if abs(fresh.cost - point.cost) <= objective.noise(point.cost) else None,
-            )
+            found = found if abs(fresh.cost - point.cost) <= objective.noise(point.cost) else None
+            point = fresh
         run.tick(objective.survey.effort * 4)
     run.status = run.status or found
 
 
-def _advance(run: Run, point: Point) -> tuple[Point, str | None]:
+def _advance(run: Run, point: Point) -> tuple[Point, Status | None]:
     """The next point, or this one and the reason why there is no next."""
     objective, course, method = run.objective, run.course, run.course.optimizer
     while True:

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..core.graph import Value
+from .bar import Bar
 from .batches import Sampler
+from .course import Course, is_check
 from .curvature import decompose, scale_of
 from .default import Default
-from .descent import apply
-from .history import Recorder
 from .layout import Vector
 from .objective import Objective
 from .rules import Adam, Rule
-from .run import Course, Position, Run
+from .run import Run
 from .seek import seek
+from .steps import apply
 
 SAMPLE = 4096  # rows on which rates are compared and curvature is measured
+FEW = 100  # parameters, for which the Hessian is worth forming
 PILOT = 30  # steps that each rate is tried for
 
 
@@ -67,9 +70,15 @@ class Automatic(Rule):
         return self.rule.gain(state, step)
 
     def review(self, run: Run) -> None:
+        """At each check, and after a step that failed."""
         objective, course = run.objective, run.course
-        (_, theta, state), (best, lowest) = course.at, course.fallback
-        sample = sample_of(objective, run.course.sampler.size)
+        (step, theta, state), (best, lowest) = course.at, course.fallback
+        if not (run.status == "diverged" or is_check(step)):
+            return
+        sample = _sample(objective, course.sampler.size)
+        if run.problem.streamed or run.resumed:  # the data may have changed since
+            lowest = objective.cost(best, sample)
+            course.fallback = best, lowest
         cost = math.inf if run.status else objective.cost(theta, sample)
         if not cost <= lowest + 0.1 * abs(lowest):  # worse than noise would explain: go back
             theta, state = best, {**state, "rate": state["rate"] / 4}
@@ -85,44 +94,53 @@ class Automatic(Rule):
         course.at = course.at._replace(theta=theta, state=state)
 
 
-def choose(run: Run) -> None:
-    """Set the run's optimizer and its first state."""
+def prepare(run: Run) -> Rule:
+    """The run's rule, chosen if there is none yet, and with its first state in place."""
+    course = run.course
+    if course.optimizer is None:
+        _choose(run)
+    rule: Rule = course.optimizer
+    if course.at.state is None:
+        theta = course.at.theta.astype(run.objective.layout.dtype)  # a search works in float64
+        course.at = course.at._replace(theta=theta, state=rule.init(theta.copy()))
+    return rule
+
+
+def _choose(run: Run) -> None:
     objective, course = run.objective, run.course
     theta, size = course.at.theta, course.sampler.size
-    sample = sample_of(objective, size)
+    sample = _sample(objective, size)
     point = objective.point(theta, sample)
     if not point.finite:
         raise run.refuse_start(point)
-    trials: list[tuple[Rule, dict[str, Any]]] = []
-    units = np.full(len(theta), np.sqrt(np.mean(theta**2.0)) or 1.0)
-    if len(theta) <= 100:
-        whitening = _whitening(objective, theta, sample, size)
-        first = min(1.0, size / len(theta))
-        trials += [(Whitened(), {"rate": first / k, **whitening}) for k in (2, 10)]
+    trials: list[tuple[float, Rule, dict[str, Any]]] = []  # each with the cost that it reached
+
+    def attempt(rule: Rule, **state: Any) -> float:
+        trials.append((_pilot(run, rule, state, sample), rule, state))
+        return trials[-1][0]
+
+    def paced(rate: float, units: Vector) -> float:
+        return attempt(Paced(), rate=rate, units=units, moments=Adam().init(np.zeros(len(theta))))
+
+    whitened = math.nan  # the lowest cost that `Whitened` reaches, if it is tried
+    if len(theta) <= FEW:
+        whitening, first = _whitening(objective, theta, sample, size), min(1.0, size / len(theta))
+        whitened = min(attempt(Whitened(), rate=first / k, **whitening) for k in (2, 10))
         if whitening["diagonal"].all():
-            natural = np.sqrt(
-                whitening["diagonal"]
-                * abs(
-                    objective.cost(
-                        theta, objective.rows.sample.take(np.arange(size) % objective.rows.sample.count)
-                    )
-                )
-            )
-            trials.append((Paced(), {"rate": 0.03, "units": natural, "moments": Adam().init(units)}))
-    results = [_pilot(run, *trial, sample) for trial in trials]
-    for sign in 1, -1:  # go down or up by factors of 5, for as long as that helps
-        last = results[-1] if sign < 0 else math.inf
-        for k in range(sign < 0, 12):
-            trials.append(
-                (Paced(), {"rate": 0.05 * 0.2 ** (sign * k), "units": units, "moments": Adam().init(units)})
-            )
-            results.append(_pilot(run, *trials[-1], sample))
-            if results[-1] >= last and (last < point.cost or sign < 0):
-                break
-            last = results[-1]
-        if min(results[:2]) <= min(results) and isinstance(trials[0][0], Whitened):
+            rows = objective.rows.sample
+            cost = objective.cost(theta, rows.take(np.arange(size) % rows.count))
+            paced(0.03, np.sqrt(whitening["diagonal"] * abs(cost)))
+    units, last = np.full(len(theta), np.sqrt(np.mean(theta**2.0)) or 1.0, float), math.inf
+    for k in range(12):  # down by factors of 5, until the cost falls and a lower rate does no better
+        previous, last = last, paced(0.05 * 0.2**k, units)
+        if last >= previous and previous < point.cost:
             break
-    rule, state = trials[int(np.argmin(results))]
+    if not whitened <= min(cost for cost, *_ in trials):
+        for k in range(1, 12):  # and up, for as long as that helps
+            previous, last = last, paced(0.05 * 0.2**-k, units)
+            if last >= previous:
+                break
+    _, rule, state = min(trials, key=lambda trial: trial[0])
     course.optimizer, course.fallback = Automatic(rule), (theta, point.cost)
     course.at = course.at._replace(state=state)
 
@@ -131,18 +149,19 @@ def finish(run: Run) -> None:
     """Batches leave noise in θ, and bias if J is not a mean. A few steps on all the data remove both."""
     objective, course, theta = run.objective, run.course, run.course.at.theta
     if run.validation or objective.cost(theta) != objective.cost(theta):  # not to be minimised, or random
-        run.status = "jitter"
         return
-    whole, at = Sampler(objective.rows.count, None, "ordered", None), Position(0, theta, None)
-    last = Course(Default(), whole, at, course.start, course.peak, Recorder(len(theta)), theta)
-    ending = replace(run, course=last, end=1000, status=None, callbacks=(), progress=False)
+    last = Course.begin(Default(), Sampler(objective.rows.count, None, "ordered", None), theta)
+    last.start, last.peak = course.start, course.peak
+    ending = copy.copy(run)
+    ending.course, ending.end, ending.status = last, 1000, None
+    ending.callbacks, ending.bar = [], Bar(False, None)
     seek(ending)
     course.at = course.at._replace(theta=last.at.theta.astype(theta.dtype))
     course.note = f" It ended with {last.at.step:,} more steps on all the data."
     run.status, run.point = ending.status or "jitter", ending.point
 
 
-def sample_of(objective: Objective, size: int) -> Any:
+def _sample(objective: Objective, size: int) -> Any:
     rows, wanted = objective.rows.sample, max(SAMPLE, size)
     return (
         rows.whole

@@ -99,7 +99,7 @@ class StoredRows(Rows):
         self.columns = [read(array, 0, self.count if self.mapped else 0) for array in self.arrays]
         row_bytes = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in self.arrays)
         self.window = max(WINDOW_BYTES // max(row_bytes, 16), 1)
-        self.remote = is_dask(self.arrays[0]) and self.count > self.window
+        self.remote = any(map(is_dask, self.arrays)) and self.count > self.window
         self.held: Vector = np.zeros(0, int)  # the rows in the buffers, sorted
 
     def sampler(self, size: int | None, sampling: str, seed: Any) -> Sampler:
@@ -188,8 +188,8 @@ class StoredObjective(Objective):
         notes: list[tracing.Survey] = []
         noted = functools.partial(tracing.value_and_gradient, self.function, notes=notes)
         value, gradient = self._in_passes(noted, theta, batch)
-        if not self.surveyed and self._is_all_at_once():
-            self.survey, self.surveyed = notes[0], notes[0].nodes > 0
+        if not self.survey.nodes and self._is_all_at_once():
+            self.tiers.survey = notes[0]
         return value, gradient
 
     def _is_all_at_once(self) -> bool:
@@ -203,7 +203,8 @@ class StoredObjective(Objective):
 
     def try_start(self, theta: Vector) -> None:
         """Refuse a cost that couples rows before the batches are run. The run's end needs this cost too."""
-        self._start = theta, self.cost(theta)
+        if self.rows.stored:
+            self._start = theta, self.cost(theta)
 
     def cost(self, theta: Vector, batch: Batch | None = None) -> float:
         if batch is None and theta is self._start[0]:
@@ -230,8 +231,8 @@ class StoredObjective(Objective):
 
     def _run(self, task: Pass, operands: list[Any]) -> list[Value]:
         """A pass that reads nothing but the data, such as the count of a mask, is run once in a fit."""
-        task = task._replace(native=self.compile is not False)
-        self.compiled |= task.native
+        task = task._replace(native=self.tiers.compile is not False)
+        self.tiers.compiled |= task.native
         if not all(map(is_unread, operands)):
             return run_pass(task, operands)
         key = task, *[array.name if is_dask(array) else id(array) for array in operands]

@@ -16,6 +16,8 @@ from ..errors import Error, InputError
 from .batches import Batch, Rows, Sampler
 from .history import History
 from .layout import Vector
+from .options import Options
+from .searches import Search
 
 RECENT = 4096  # rows that stand for the data: in `fit.cost`, and when the default method sets its rate
 RECENT_BYTES = 2**25
@@ -169,11 +171,9 @@ class StreamSampler(Sampler):
 
     def __init__(self, first: Rows, split: int | None, sampling: str, seed: Any) -> None:
         super().__init__(first.count, split, sampling, seed)
-        self.split, self.full, self.per_epoch = (
-            split and int(split),
-            False,
-            sys.maxsize,
-        )  # until an epoch ends
+        self.split, self.full = split and int(split), False
+        self.batching = self.split, sampling
+        self.per_epoch = sys.maxsize  # until an epoch ends
         self.counts: dict[int, int] = {}  # rows seen, at the steps that the history keeps
         self.total, self.last, self.stride = 0, self.size, 1
 
@@ -200,14 +200,14 @@ class StreamSampler(Sampler):
 class StreamRows(Rows):
     """While a run lasts, `whole` holds the recent rows, and `take` gives the batch of this step."""
 
-    def __init__(self, feed: Feed, steps: float, epochs: int | None) -> None:
+    def __init__(self, feed: Feed, steps: float) -> None:
         ahead = feed.ahead(steps)
         if not ahead and feed.waiting[0] is None and not feed.once:  # the last run ended with an epoch
             feed.pop()
             ahead = feed.ahead(steps)
         if not ahead and not feed.recent:
             raise feed.waiting[0]  # type: ignore[misc]
-        self.feed, self.epochs, self.first = feed, epochs, (ahead or feed.recent)[0]
+        self.feed, self.first = feed, (ahead or feed.recent)[0]
         super().__init__(joined(ahead or feed.recent).whole)
         self.batch: Batch = self.first.whole
 
@@ -232,3 +232,27 @@ class StreamRows(Rows):
 
     def take(self, rows: Any) -> Batch:
         return self.batch
+
+
+def open_stream(options: Options) -> StreamRows:
+    """Check what is asked of a stream before any of it is used up."""
+    data, steps, epochs, optimizer = (
+        options["data"],
+        options["steps"],
+        options["epochs"],
+        options["optimizer"],
+    )
+    feed = data if isinstance(data, Feed) else Feed(data)
+    if feed.once and (epochs or 0) > 1:
+        raise InputError(
+            f"epochs={epochs} needs the batches again, but an iterator gives them only once. Pass a function "
+            "that makes a new one, as in data=lambda: batches()."
+        )
+    if options["starts"] is not None or isinstance(optimizer, Search):
+        what = type(optimizer).__name__ if options["starts"] is None else "starts="
+        raise InputError(
+            f"{what} compares costs on all the data, and a stream gives one batch at a time. Leave it out, "
+            "or store the data as arrays on disk."
+        )
+    # Only the default method reads ahead, and never further than the run will go.
+    return StreamRows(feed, 1 if optimizer is not None else math.inf if steps is None else max(steps, 1))

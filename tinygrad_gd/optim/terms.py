@@ -135,7 +135,7 @@ def _root(node: Node) -> Node | None:
 class Squares(NamedTuple):
     """A cost that is Σ residuals², or rises with it."""
 
-    residuals: Value
+    pieces: list[Value]  # the residuals, as a vector for each term
     rows: Value  # how many residuals have a weight
     single: bool  # they all come from one expression, so none is a penalty
 
@@ -154,4 +154,4 @@ def squares(cost: Node, theta: Node) -> Squares | None:
         rows = rows + np.sum(weight > 0) * (pieces[-1].size // max(np.size(weight), 1))
     if not pieces:
         return None
-    return Squares(np.concatenate(pieces), rows, len({(node.place, node.shape) for _, node in found}) == 1)
+    return Squares(pieces, rows, len({(node.place, node.shape) for _, node in found}) == 1)

@@ -27,22 +27,10 @@ from ..derivatives.tape import Tape
 from ..errors import KindError
 from .batches import Batch
 from .layout import Layout
-from .terms import squares
+from .terms import Squares, squares
 
-KINKS = {
-    "absolute",
-    "fabs",
-    "maximum",
-    "minimum",
-    "fmax",
-    "fmin",
-    "where",
-    "branch",
-    "max",
-    "min",
-    "sort",
-    "index_sorted",
-}
+KINKS = {"absolute", "fabs", "maximum", "minimum", "fmax", "fmin", "max", "min"}
+KINKS |= {"where", "branch", "sort", "index_sorted"}
 LARGE = 20_000_000  # entries, for which one gradient in NumPy takes longer than compiling
 SATURATING = "exp", "tanh", "erf", "ndtr", "soft"
 
@@ -50,7 +38,6 @@ SATURATING = "exp", "tanh", "erf", "ndtr", "soft"
 class FlatCost:
     """`J(theta, *data, *args)`, with θ wherever `argnums` puts it."""
 
-    may_compile = True
     warned = False  # of a column paired with a row
 
     def __init__(
@@ -132,7 +119,10 @@ class Survey(NamedTuple):
         return 15 + 4 * self.nodes + self.entries / 400
 
 
-def value_and_gradient(cost: FlatCost, flat: Value, batch: Batch, notes: list[Survey] | None = None) -> Any:
+def value_and_gradient(
+    cost: FlatCost, flat: Value, batch: Batch, notes: list[Survey] | None = None, may_compile: bool = False
+) -> Any:
+    """With `notes`, a survey of the graph is added to them."""
     with quietly() as recording:
         made = call(cost, (flat, batch), {}, 0)
         typed = as_node(made.result)
@@ -149,7 +139,7 @@ def value_and_gradient(cost: FlatCost, flat: Value, batch: Batch, notes: list[Su
             return [wrap(value) if record else evaluate(value), *gradients]
 
         # This trace holds for this call whatever J does, so a large one is compiled without further ado.
-        if not recording and survey and cost.may_compile and survey.entries > LARGE:
+        if not recording and survey and may_compile and survey.entries > LARGE:
             return tuple(derive("gradient", made, [typed], work, at_once=True))
         return tuple(work(recording))
 
@@ -182,21 +172,42 @@ class NotSquares(Exception):
     """The graph doesn't show a sum of squares."""
 
 
+def _squares_of(cost: FlatCost, found: list[Squares]) -> Callable[[Tensor, Batch], Squares]:
+    def function(theta: Tensor, batch: Batch) -> Squares:
+        if (seen := squares(as_node(cost(theta, batch)), theta.node)) is None:
+            raise NotSquares
+        found.append(seen)
+        return seen
+
+    return function
+
+
+def _result(value: Value, recording: bool) -> Value:
+    return value if recording else evaluate(as_node(value))
+
+
 def residuals(cost: FlatCost, flat: Value, batch: Batch) -> Any:
     """For a sum of squares: its residuals, their Jacobian, how many count, and if they are of one kind."""
-    found: list[Any] = []
+    found: list[Squares] = []
+    at = _squares_of(cost, found)
+    with quietly() as recording, contextlib.suppress(NotSquares):
+        jacobian = Jacobian(lambda theta: np.concatenate(at(theta, batch).pieces), 0).apply(
+            (flat,), {}, recording
+        )
+        pieces, rows, single = found[-1]
+        return _result(np.concatenate(pieces), recording), jacobian, _result(rows, recording), single
 
-    def function(theta: Tensor, batch: Batch) -> Value:
-        found.append(squares(as_node(cost(theta, batch)), theta.node))
-        if found[-1] is None:
-            raise NotSquares
-        return found[-1].residuals
 
-    with quietly() as recording:
-        try:
-            jacobian = Jacobian(function, 0).apply((flat, batch), {}, recording)
-        except NotSquares:
-            return None
-        values, rows, single = found[-1]
-        read: Callable[[Value], Value] = (lambda x: x) if recording else (lambda x: evaluate(as_node(x)))
-        return read(values), jacobian, read(rows), single
+def normal_equations(cost: FlatCost, flat: Value, batch: Batch) -> Any:
+    """Like `residuals`, with totals over the rows in place of the first two: rᵀr and JᵀJ."""
+    found: list[Squares] = []
+    at = _squares_of(cost, found)
+
+    def product(a: Tensor, b: Tensor) -> Value:  # r(a) · r(b), whose mixed second derivative is JᵀJ
+        return sum(np.sum(r * s) for r, s in zip(at(a, batch).pieces, at(b, batch).pieces))
+
+    with quietly() as recording, contextlib.suppress(NotSquares):
+        matrix = Jacobian(grad(product), 1).apply((flat, flat), {}, recording)
+        pieces, rows, single = found[-1]
+        total = sum(np.sum(r * r) for r in pieces)
+        return _result(total, recording), matrix, _result(rows, recording), single
