@@ -114,6 +114,10 @@ class UnsupportedError(Error, TypeError, NotImplementedError):
     """A function or keyword has no derivative here."""
 
 
+class MissingError(UnsupportedError, AttributeError):
+    """A tensor lacks an attribute that arrays, or other libraries' tensors, have."""
+
+
 class LimitError(Error, MemoryError, ValueError):
     """The work is past a stated limit."""
 

@@ -139,3 +139,13 @@ def test_a_result_made_from_views_is_an_array_of_its_own():
         return same.sum()
 
     assert gd.grad(J)(np.arange(6.0).reshape(2, 3)).tolist() == [[2] * 3] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "mend"), [("data", ".value"), ("zero_grad", "afresh"), ("tobytes", ".value")]
+)
+def test_a_habit_from_elsewhere_is_given_the_mend(name, mend):
+    w = gd.Tensor([1.0, 2.0])
+    assert not hasattr(w, name)
+    with pytest.raises(gd.Error, match=mend):
+        getattr(w, name)

@@ -40,6 +40,7 @@ def test_an_endless_loop_is_refused(monkeypatch, tier):
     monkeypatch.setattr(Trace, "room", 1000)
     with pytest.raises(gd.Error, match="loop that never ends.*array operations"):
         tier(gd.grad(endless))(1.0)
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize("derivative", [gd.hessian(np.sum), gd.jacobian(np.sin)])

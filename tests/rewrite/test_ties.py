@@ -55,7 +55,7 @@ def distances(t):
         (lambda t: relu(relu(t)), 0.25),
         (lambda t: np.abs(np.abs(t)), 0),
         (lambda t: np.where(t > 0, t + 1, 3 * t), 3),  # a jump: the branch that was taken
-        (lambda t: np.where(t == 0, 3 * t, t), 3),
+        (lambda t: np.where(t == 0, 3 * t, t), 1),
         (lambda t: np.where(t > 0, np.sqrt(t), 0), 0),
         (lambda t: np.where(t > 0, t**0.7, 0), 0),
         (lambda t: np.where(t > 0, np.exp(-1 / t), 0), 0),
@@ -220,17 +220,21 @@ def test_the_square_of_a_3_norm_has_no_hessian_at_the_origin():
 
 
 @pytest.mark.parametrize(
-    "patched",
-    [
-        lambda t: np.where(t == 0, 1, t / np.expm1(t)),
-        lambda t: np.where(t != 0, (W**t - 1) / t, np.log(W)),
+    ("patched", "slope", "curvature"),
+    [  # from their series
+        (lambda t: np.where(t == 0, 1, t / np.expm1(t)), -1 / 2, 1 / 6),
+        (lambda t: np.where(t == 0, 1 - t / 2, t / np.expm1(t)), -1 / 2, 1 / 6),
+        (lambda t: np.where(t != 0, (W**t - 1) / t, np.log(W)), np.log(W) ** 2 / 2, np.log(W) ** 3 / 3),
+        (lambda t: np.where(t == 0, 1, np.expm1(300 * t) / (300 * t)), 150, 30_000),
+        (lambda t: np.where(t == 0, 1, np.sin(t) / np.where(t == 0, 1, t)), 0, -1 / 3),
+        (lambda t: np.where(t == 0, 0, 2 * t + t**2), 2, 2),
     ],
 )
-def test_a_patch_with_the_wrong_slope_warns(patched, tier):
+def test_a_patch_gets_the_derivatives_of_the_formula_around_it(patched, slope, curvature, tier):
     gradient = tier(gd.grad(lambda t: np.sum(patched(t))))
-    gradient(W)
-    with pytest.warns(UserWarning, match="lacks the slope"):
-        gradient(ZERO)
+    gradient(W / 999)
+    np.testing.assert_allclose(gradient(ZERO), slope, 1e-9, 1e-11)
+    np.testing.assert_allclose(np.diag(tier(gd.jacobian(gradient))(ZERO)), curvature, 1e-6, 1e-8)
 
 
 @pytest.mark.filterwarnings("error")

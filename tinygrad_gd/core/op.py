@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, KindError, LimitError, UnsupportedError, here
+from ..errors import InputError, KindError, UnsupportedError, here
 from .graph import Node, Settings, Shape, Value, evaluate
 from .table import TABLE, Function
 from .tensor import PLAIN, Tensor, wrap
-from .trace import MAX_NODES, assume, current, inner
+from .trace import STRETCH, assume, current, inner
 
 SMALL = 512  # inside a trace, results of more entries than this wait until they are asked for
 OPS: dict[str, Op] = {}
@@ -94,7 +94,7 @@ class Op:
             root = active.root
             if root.unread or root.place:  # a rule's step on constants may be as long as the data too
                 trace = trace or root
-            if trace is not None and self.infer is not None:
+            if trace is not None and self.infer is not None and not root.eager:
                 shape, dtype = self.infer(*inputs, **settings)
                 waits = math.prod(shape) > SMALL or not all(map(_is_small, inputs))
             elif root.unread and (waiting := root.unread.defer(self, inputs, settings)) is not None:
@@ -111,13 +111,8 @@ class Op:
             return Node(self, inputs, settings, shape, dtype, value, None, here(3))
         root = trace.root
         root.room -= 1
-        if root.room < 0 and root.open:
-            raise trace.refuse(
-                LimitError(
-                    f"The graph has passed {MAX_NODES:,} nodes. Is there a loop that never ends? If not, "
-                    "write the loop over rows as array operations, which take one node each."
-                )
-            )
+        if not root.room % STRETCH:
+            root.grown()
         if self.flat or dtype.kind not in "fc":
             trace = root  # no gradient flows through this node
         return Node(self, inputs, settings, shape, dtype, value, trace, root.place or here(3))

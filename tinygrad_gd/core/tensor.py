@@ -53,6 +53,9 @@ class Tensor:
     >>> b.backward()
     >>> print(b.value, a.grad)
     -3.0 2.0
+    >>> a -= 0.1 * a.grad  # a step of descent; there is no gradient to zero
+    >>> a
+    Tensor(2.8, name='a')
     """
 
     __slots__ = ("_node", "_cell")
@@ -87,6 +90,10 @@ class Tensor:
     def grad(self) -> Any:
         """d cost / d self, from the last `backward` that reached this tensor; None before that."""
         return getattr(self.node, "grad", None)
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        self.node.grad = gradient
 
     @property
     def name(self) -> str | None:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from ..errors import Error, EscapeError, Place
+from ..errors import Error, EscapeError, LimitError, Place
 from .graph import Node, Value, evaluate, next_serial
 
 MAX_NODES = 4_000_000
+STRETCH = 2_000  # a graph is looked over each time it has grown by this many nodes
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
@@ -27,16 +29,19 @@ class Trace:
     alarms: list[Node] | None = None  # likewise: flags that are true while every derivative is finite
     hasty = False  # a tripped alarm will be met with a new trace, so this one may cut corners that trip it
     escape: Error | None = None  # kept, because the user's `except` or NumPy may swallow the error
+    eager = False  # no result waits, since the user's code expects NumPy to raise its floating-point errors
     borrow: Callable[[Any], bool] | None = None  # says that a large array won't change, so needs no copy
     place: Place = None  # while set, new nodes are charged to this place
     unread: Any = None  # if the data is not in memory: what finds values and shapes by passes over it
     room = MAX_NODES
+    paused = False
 
     def __init__(self) -> None:
         self.parent = current.get()
         self.root: Trace = self if self.parent is None else self.parent.root
         self.serial = next_serial()
         self.open = True
+        self.decisions: list[Node] = []  # the conditions that the user's Python, or a mask, has acted on
         self.samples: dict[Node, Any] = {}  # for `ops/memory`
 
     def __enter__(self) -> Trace:
@@ -47,6 +52,20 @@ class Trace:
         self.open = False
         current.reset(self._token)
         del self._token
+        if self.paused:
+            gc.enable()
+
+    def grown(self) -> None:
+        if self.open and self.room <= 0:
+            raise self.refuse(
+                LimitError(
+                    f"The graph has passed {MAX_NODES:,} nodes. Is there a loop that never ends? If not, "
+                    "write the loop over rows as array operations, which take one node each."
+                )
+            )
+        if self.open and gc.isenabled():  # a graph has no cycles, and looking for them triples the time
+            self.paused = True
+            gc.disable()
 
     @property
     def differentiating(self) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..capture.calls import Argnums, as_cost, call, place_of
+from ..capture.calls import Argnums, as_cost, place_of
 from ..capture.nests import flatten, unflatten
-from ..core.graph import Value
+from ..core.graph import Node, Value
 from ..core.tensor import Tensor, wrap
 from ..errors import CostError
 from ..ops.arithmetic import STOP_GRADIENT
+from .decisions import traced
 from .kernels import derive
 from .pairing import warn_of_table
 from .tape import P, Tape, Transformed, plain
@@ -21,26 +22,27 @@ class ValueAndGrad(Transformed[P]):
 
     def apply(self, args: Sequence[Any], kwargs: dict[str, Any], nested: bool) -> Any:
         argnums, has_aux = self.options
-        made = call(self.function, args, kwargs, argnums)
-        result, aux = made.result, None
-        if has_aux:
-            if not isinstance(result, tuple | list) or len(result) != 2:
-                message = "With has_aux=True the function must return a pair, (cost, extra)."
-                raise CostError(message, place_of(self.function))
-            result, aux = result
-        output = as_cost(result, self.function)
+        made, outputs = traced(self.function, args, kwargs, argnums, self.read)
 
         def work(record: bool) -> list[Value]:
-            tape = Tape(made, [output])
+            tape = Tape(made, outputs)
             self.warned = self.warned or warn_of_table(tape.order)
             gradients = tape.gradient(record)
             tape.check(gradients)
             return [wrap(tape.outputs[0]), *gradients]
 
-        cost, *gradients = work(True) if nested else derive("gradient", made, [output], work)
-        return (cost, aux if nested else plain(aux)) if has_aux else cost, unflatten(
-            made.structure, gradients
-        )
+        cost, *gradients = work(True) if nested else derive("gradient", made, outputs, work)
+        if has_aux:
+            cost = cost, made.result[1] if nested else plain(made.result[1])
+        return cost, unflatten(made.structure, gradients)
+
+    def read(self, result: Any) -> list[Node]:
+        if self.options[1]:
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                message = "With has_aux=True the function must return a pair, (cost, extra)."
+                raise CostError(message, place_of(self.function))
+            result = result[0]
+        return [as_cost(result, self.function)]
 
 
 class Grad(ValueAndGrad[P]):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import Argnums, Call, call, place_of, variable
+from ..capture.calls import Argnums, Call, place_of, variable
 from ..capture.nests import Structure, flatten, is_array, parameters, unflatten
 from ..core.backprop import add, between
 from ..core.graph import Node, Value, evaluate, walk
@@ -18,6 +18,7 @@ from ..core.trace import MAX_NODES, Trace
 from ..errors import CostError, InputError, LimitError
 from ..ops.shapes import spread
 from ..rewrite.batching import batched
+from .decisions import traced
 from .gradients import grad
 from .kernels import derive
 from .tape import P, Tape, Transformed
@@ -29,12 +30,14 @@ BATCH_ENTRIES = 2 * 10**7  # what the nodes of one batch of unit vectors may hol
 def _record(
     function: Any, args: Sequence[Any], kwargs: Any, argnums: Argnums
 ) -> tuple[Call, list[Node], Structure]:
-    made = call(function, args, kwargs, argnums)
-    if made.result is None:
-        raise CostError("The function returned None. Add a `return`.", place_of(function))
-    leaves, structure = flatten(made.result, is_array)
-    nodes = [as_node(leaf) for leaf in leaves]
-    return made, [n if n.dtype.kind in "fc" else wrap(n).astype(float).node for n in nodes], structure
+    def read(result: Any) -> list[Node]:
+        if result is None:
+            raise CostError("The function returned None. Add a `return`.", place_of(function))
+        nodes = map(as_node, flatten(result, is_array)[0])
+        return [n if n.dtype.kind in "fc" else wrap(n).astype(float).node for n in nodes]
+
+    made, outputs = traced(function, args, kwargs, argnums, read)
+    return made, outputs, flatten(made.result, is_array)[1]
 
 
 def _seeds(nodes: Sequence[Node], flows: Sequence[Flow]) -> dict[Node, Flow]:

@@ -153,8 +153,9 @@ class Jit(Transformed[P]):
                 "would repeat the first draw. Draw them outside, and pass them in as an argument."
             )
         signature.changed, self.writes = before.changed, bool(before.changed())
-        for other in {signature, *sound} if self.writes else ():  # its own log of calls outdates nothing
-            other.changed = Snapshot(self.function, *other.statics).changed
+        if self.writes and before.only_logged():  # its own log of calls outdates nothing
+            for other in {signature, *sound}:
+                other.changed = Snapshot(self.function, *other.statics).changed
         return Branch(recording, values, signature.careful, self.native)
 
 
@@ -179,7 +180,8 @@ def jit(function: Callable[P, R]) -> Callable[P, R]:
     Its Python runs once for each shape of its arguments and each branch that it takes. Arrays and floats may
     change freely between calls; a new value of any other argument traces again. So does a change to a global,
     a closure variable or an attribute that it reads. To notice that, each call checks the arrays that it
-    reaches that way, so pass large data as arguments. A function that draws random numbers is refused.
+    reaches that way, so pass large data as arguments. It can't see a file or the clock change. A function
+    that draws random numbers is refused.
 
     Examples
     --------

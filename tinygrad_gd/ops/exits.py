@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node, Value, evaluate
-from ..core.table import implements
+from ..core.table import TABLE, implements
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
 from ..errors import LIBRARIES, EscapeError, KindError
@@ -76,6 +76,21 @@ def _apparent_type(tensor: Tensor) -> type:
     return np.ndarray if tensor.shape else tensor.dtype.type
 
 
+def decide(condition: Node) -> None:
+    """Note that only one side of a condition will be computed, in case it ties."""
+    if condition.trace is not None and condition.dtype == bool:
+        # The parts of `if np.any(t > 0)` are its entries.
+        whole = condition.op.name in ("any", "all")
+        condition.trace.root.decisions.append(condition.inputs[0] if whole else condition)
+
+
+def _truth(self: Tensor) -> bool:
+    node = (self if self.dtype == bool else self != 0).node
+    if not sys._getframe(1).f_code.co_filename.startswith(LIBRARIES):
+        decide(node)
+    return bool(assume(node))
+
+
 def _index(self: Tensor) -> int:
     if self.dtype.kind not in "iu" or self.shape:
         raise KindError("Only a whole number can be an index or a count. Convert it with int().")
@@ -85,18 +100,25 @@ def _index(self: Tensor) -> int:
 def _array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
     masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
     how = "a masked array (use its `.filled(np.nan)`)" if masked else "its conversion to a plain array"
+    decide(self.node)
     return np.array(release(self.node, how), dtype)
 
 
+def _text(self: Tensor, text: str) -> str:
+    """`capture/text.py` sees to it that no number is read back from it."""
+    return text if self.node.trace is None else TABLE["text"](self.node, text)
+
+
 _EXITS: dict[str, Any] = {
-    "__bool__": lambda self: bool(assume((self if self.dtype == bool else self != 0).node)),
+    "__bool__": _truth,
     "__int__": lambda self: int(assume((np.trunc(self) if self.dtype.kind == "f" else self).node)),
     "__index__": _index,
     "__float__": lambda self: float(release(self.node, "float(), a math function or a plain array's entry")),
     "__complex__": lambda self: complex(release(self.node, "complex()")),
     "__array__": _array,
     "__hash__": lambda self: hash(release(self.node, "its use as a key")) if in_trace(self) else id(self),
-    "__format__": lambda self, spec: format(evaluate(self.node), spec) if spec else str(self),
+    "__format__": lambda self, spec: _text(self, format(evaluate(self.node), spec) if spec else repr(self)),
+    "__str__": lambda self: _text(self, repr(self)),
     "item": lambda self, *index: release(self.node, ".item()").item(*index),
     "tolist": lambda self: release(self.node, ".tolist()").tolist(),
 }

@@ -13,7 +13,7 @@ from ..core.op import as_tensor, holds_tensor
 from ..core.table import Function, implements
 from ..core.tensor import Tensor, wrap
 from ..errors import InputError, UnsupportedError
-from .logic import order_comparisons
+from .logic import comparisons
 
 
 def _array(x: Value) -> Value:
@@ -68,7 +68,7 @@ def piecewise(x: Value, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> 
 
 def _with_ties(x: Value, y: Value, tests: Any, pieces: Any, /, *args: Any, **kw: Any) -> Value:
     """The same y. On the edge of a piece that was not taken, it is a `where` with that piece, so they tie."""
-    ties = [wrap(n.inputs[0]) == wrap(n.inputs[1]) for test in tests for n in order_comparisons(test.node)]
+    ties = [wrap(n.inputs[0]) == wrap(n.inputs[1]) for test in tests for n in comparisons(test.node)]
     if not ties or not np.any(tied := functools.reduce(operator.or_, ties)):
         return y
     tests = [*tests, ~functools.reduce(operator.or_, tests)]

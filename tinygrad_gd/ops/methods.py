@@ -10,7 +10,7 @@ import numpy as np
 from ..core.graph import Value
 from ..core.table import Function
 from ..core.tensor import Tensor
-from ..errors import KindError
+from ..errors import KindError, MissingError
 from .indexing import getitem
 from .mutation import setitem
 from .routing import dispatch
@@ -107,5 +107,25 @@ _METHODS: dict[str, Any] = {
     "__copy__": lambda self: self.copy("K"),
     "__deepcopy__": lambda self, memo: self.copy("K"),
 }
+_LACKING = {
+    **dict.fromkeys(
+        ("data", "numpy", "detach"), "Its numbers are in `.value`. Descend with `w -= lr * w.grad`."
+    ),
+    **dict.fromkeys(("zero_grad", "requires_grad"), "Each `backward()` sets every `.grad` afresh."),
+    **dict.fromkeys(
+        ("byteswap", "ctypes", "dump", "dumps", "resize", "setflags", "tobytes", "tofile", "view"),
+        "It has no memory of its own. For plain numbers with no gradient, use `.value`.",
+    ),
+}
+
+
+def _lacking(name: str) -> property:
+    def refuse(self: Tensor) -> None:
+        raise MissingError(f"A tensor has no `{name}`. {_LACKING[name]}")
+
+    return property(refuse)
+
+
+_METHODS |= {name: _lacking(name) for name in _LACKING}
 for _name, _function in _METHODS.items():
     setattr(Tensor, _name, _function)

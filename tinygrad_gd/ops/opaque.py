@@ -14,6 +14,7 @@ from ..core.table import TABLE
 from ..core.tensor import Tensor, wrap
 from ..core.trace import assume, current, inner
 from ..errors import UnsupportedError, here, name_of
+from .exits import decide
 
 _HOLE = "<array>"
 
@@ -52,6 +53,8 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     """`function(*args, **kwargs)` as a node with no gradient, or as a plain result that guards its inputs."""
     nodes: list[Node] = []
     form = _take_arrays((tuple(args), tuple(kwargs.items())), nodes)
+    if function in (np.nonzero, np.flatnonzero, np.argwhere):
+        decide(nodes[0])
     if (active := current.get()) and (unread := active.root.unread):
         waiting = unread.defer(OPAQUE, tuple(nodes), {"function": function, "form": form, "part": None})
         if waiting is not None:

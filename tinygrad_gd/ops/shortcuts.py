@@ -14,7 +14,8 @@ import numpy as np
 from ..core.graph import Node, Settings, Shape, Value, evaluate
 from ..core.op import CONSTANT, LEAF, NO_SETTINGS, PYTHON_DTYPES, SMALL, Op, as_node
 from ..core.table import TABLE, Function
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, wrap
+from ..core.trace import STRETCH
 from ..errors import LIBRARIES, here
 from .arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, SUBTRACT
 from .indexing import INDEX, getitem
@@ -42,9 +43,12 @@ def _made(
     else:
         place = (trace and trace.root.place) or here(depth + 2)
     if trace is not None:
-        trace.root.room -= 1
-        if trace.root.room < 0:
-            op.record(inputs, settings)  # which says so
+        root = trace.root
+        if root.eager:
+            return wrap(op.record(inputs, settings))
+        root.room -= 1
+        if not root.room % STRETCH:
+            root.grown()
     result = _new(Tensor)
     result._node, result._cell = Node(op, inputs, settings, shape, DOUBLE, value, trace, place), None
     return result

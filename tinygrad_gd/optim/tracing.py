@@ -14,12 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture.calls import Argnums, as_cost, call, positions, run
+from ..capture.calls import Argnums, as_cost, positions, run
 from ..core.graph import Node, Value, evaluate
 from ..core.op import as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace, current
 from ..derivatives import grad
+from ..derivatives.decisions import traced
 from ..derivatives.jacobians import Jacobian, Jvp
 from ..derivatives.kernels import derive
 from ..derivatives.pairing import warn_of_table
@@ -124,8 +125,7 @@ def value_and_gradient(
 ) -> Any:
     """With `notes`, a survey of the graph is added to them."""
     with quietly() as recording:
-        made = call(cost, (flat, batch), {}, 0)
-        typed = as_node(made.result)
+        made, (typed,) = traced(cost, (flat, batch), {}, 0, lambda result: [as_node(result)])
         tape = Tape(made, [typed])
         (value,), survey = tape.outputs, None
         if notes is not None:

@@ -1,41 +1,75 @@
-"""Warn of a patch over 0/0 that has the right value and the wrong slope: `where(t == 0, 1, t / expm1(t))`."""
+"""A patch over one point, as in `where(t == 0, 1, t / expm1(t))`, gets the slope of the formula around it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
 from ..core.graph import Node, Value
 from ..core.tensor import wrap
 from ..core.trace import current
-from ..errors import warn
 from ..ops.arithmetic import DIVIDE
-from ..ops.selection import WHERE
+from .branches import has_no_pole
+from .nudges import Neighbourhood
+
+STEPS = (1e-2, 1e-3, 1e-4, 1e-5)  # a long step is least spoiled by rounding, if the formula bends slowly
+WEIGHTS = {1: 3 / 2, 2: -3 / 5, 3: 1 / 10}  # Richardson's, for f(0) from the means of f(±kh), with error h⁶
 
 
-def warn_of_patches(order: Sequence[Node], nudged: Callable[[Node, int], Value]) -> None:
-    """`order` leads from θ to the cost, and `nudged(node, ±1)` is a node's value just to one side of θ."""
-    patched = [n for n in order if n.op is WHERE and n.inputs[0].op.name in ("equal", "not_equal")]
-    if not patched or ((trace := current.get()) and trace.root.unread):
-        return
-    live = set(order)
-    for node in patched:
-        test, patch, formula = node.inputs
-        at: Value = wrap(test)
-        if test.op.name == "not_equal":
-            at, patch, formula = ~at, formula, patch
-        divides = any(n.op is DIVIDE and n.inputs[1] in live for n in (formula, *formula.inputs))
-        if not divides or live.isdisjoint(test.inputs) or not np.any(at):
-            continue
-        here, ahead, behind = wrap(node), nudged(node, 1), nudged(node, -1)
-        rise = np.abs(ahead - behind)
-        smooth = (np.abs(ahead + behind - 2 * here) < rise / 2) & (rise < 0.01 * (1 + np.abs(here)))
-        missed = np.abs(ahead - behind - nudged(patch, 1) + nudged(patch, -1)) > rise / 2
-        if np.any(at & smooth & missed & (rise > 16 * np.finfo(node.dtype).eps * np.abs(here))):
-            warn(
-                "The gradient is wrong here: np.where patches one point, and the patch lacks the slope of "
-                "the formula around it. Give it one, as in np.where(t == 0, 1 - t / 2, t / np.expm1(t)), "
-                "or start away from the point.",
-                place=node.place,
-            )
+def patched(graph: Neighbourhood, node: Node, inputs: list[Value]) -> Value:
+    """A `where` on `==` or `!=`, with the formula or its limit in place of the patch, or else None."""
+    test, patch, formula = node.inputs
+    at: Value = wrap(test)
+    value, general = inputs[1:]
+    if test.op.name == "not_equal":
+        at, patch, formula, value, general = ~at, formula, patch, general, value
+    trace, is_complex = current.get(), any(n.dtype.kind == "c" for n in test.inputs)
+    if formula not in graph.live or not graph.varies(test) or is_complex or (trace and trace.root.unread):
+        return None
+    divides = any(n.op is DIVIDE and n.inputs[1] in graph.live for n in (formula, *formula.inputs))
+    if not np.any(at if divides else at & (wrap(patch) == wrap(formula))):
+        return None
+    at = at & (graph.nudged(test, 1) != wrap(test))  # θ can't move the diagonal of a table of distances
+    if not np.any(at):
+        return None
+    # A patch where a distance is 0 guards a pole of some order. One that θ can pass through may be needless.
+    ahead, behind = (np.less(*[graph.nudged(n, way) for n in test.inputs]) for way in (1, -1))
+    needless = at & (ahead != behind) & (value == general)
+    needless = functools.reduce(np.logical_and, has_no_pole([formula], graph.live), needless)
+    result = np.where(needless, general, node.op(*inputs))
+    if not divides:
+        return result
+    rise = graph.nudged(patch, 1) - graph.nudged(patch, -1)
+    sides = functools.partial(graph.nudged, node), functools.partial(graph.shifted, node)
+    return with_limit(result, at & ~needless, rise, *sides)
+
+
+def with_limit(
+    here: Value, at: Value, rise: Value, nudged: Callable[[int], Value], shifted: Callable[[float], Value]
+) -> Value:
+    """`here`, but extrapolated from both sides at those of the entries `at` that patch a smooth function.
+
+    The callables give the function at θ + way εd and at θ + hd. `rise` is what the patch itself gains between
+    the two nudges. If the patch plainly lacks its slope, and no limit is found, the slope is NaN.
+    """
+    eps, size = np.finfo(here.dtype).eps, 1 + np.abs(here)
+    ahead, behind = nudged(1), nudged(-1)
+    gain = np.abs(ahead - behind)
+    lacking = (np.abs(ahead - behind - rise) > gain / 2) & (gain > 16 * eps * np.abs(here))
+    smooth = (np.abs(ahead + behind - 2 * here) < gain / 2) & (gain < 0.01 * size)
+    trace = current.get()
+    if not (trace and trace.differentiating):  # else the curvature matters too, and no nudge can show it
+        at = at & (lacking | ~smooth) & (gain > 0)
+    result = np.where(at & lacking & smooth, here * np.nan, here)
+    for h in (h * (eps / np.finfo(float).eps) ** (1 / 8) for h in STEPS):
+        if not np.any(at):
+            break
+        sides = {k: (shifted(k * h), shifted(-k * h)) for k in WEIGHTS}
+        limit = sum(weight / 2 * (sides[k][0] + sides[k][1]) for k, weight in WEIGHTS.items())
+        near, far = (np.abs(sides[k][0] - sides[k][1]) for k in (1, 3))
+        tolerance = eps ** (2 / 3) * (np.abs(here) + np.abs(sides[3][0]))
+        found = at & (np.abs(limit - here) <= tolerance) & (near <= far / 2 + tolerance)  # no jump, no pole
+        result, at = np.where(found, limit, result), at & ~found
+    return result

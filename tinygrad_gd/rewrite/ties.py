@@ -17,11 +17,11 @@ import numpy as np
 
 from ..core.backprop import backprop, between
 from ..core.graph import Node, Value, walk
-from ..core.op import OPS, Elementwise, Flow, as_node
+from ..core.op import OPS, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
-from ..ops.logic import ORDER, order_comparisons
+from ..ops.logic import EQUALITY, ORDER, comparisons
 from ..ops.pointwise import COPYSIGN
 from ..ops.reductions import MAX, MIN, TIED, kept
 from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
@@ -35,7 +35,8 @@ from .branches import (
     switch_of,
     switched,
 )
-from .patches import warn_of_patches
+from .nudges import Neighbourhood
+from .patches import patched
 
 KINKS = {ABSOLUTE, COPYSIGN, MAXIMUM, MINIMUM, MAX, MIN, BRANCH}
 CHOICES = {SIDE, TIED, UNDECIDED}  # only derivative rules and `_shared` record these
@@ -55,7 +56,6 @@ def routes(outputs: Sequence[Node], variables: Sequence[Node], order: list[Node]
     if _TELLTALES.isdisjoint(map(operator.attrgetter("op"), order)):
         return [route]
     graph = _Graph(outputs, variables, order, since, route)
-    warn_of_patches(route.order, graph.nudged)
     higher = any(n.op in CHOICES and graph.varies(n) for n in order)
     graph = graph.rewritten(_shared)
     if higher:
@@ -83,46 +83,27 @@ def pull(
     return [np.where(agree, ahead, shared)[()] for shared, ahead, _ in zip(*results)]
 
 
-class _Graph:
+def piece(outputs: Sequence[Node], beside: Sequence[Node], variables: Sequence[Node], way: int) -> list[Node]:
+    """Outputs that were recorded at θ + way εd, taken back to θ with every choice left as it was there."""
+    new, since = dict(zip(beside, variables)), variables[0].serial
+    for node in walk(outputs, beside[0].serial):
+        chosen = node.dtype.kind not in "fc" or node.op in CHOICES or node.op.name in STEPS
+        if not chosen and node not in new and any(n in new for n in node.inputs):
+            new[node] = remade(node, new)
+    outputs = [new.get(node, node) for node in outputs]
+    order = walk(outputs, since)
+    graph = _Graph(outputs, variables, order, since, Route(between(variables, order), {}))
+    return list(graph.rewritten(functools.partial(_settled, way=way)).outputs)
+
+
+class _Graph(Neighbourhood):
     """A graph as seen from its variables."""
 
     def __init__(
         self, outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], since: int, route: Route
     ) -> None:
-        self.outputs, self.variables, self.order, self.since = outputs, variables, order, since
-        self.route, self.live = route, set(route.order)
-        self._nudged: dict[int, dict[Node, Node]] = {}
-
-    @functools.cached_property
-    def _varying(self) -> set[Node]:
-        """What a nudge changes. Indices, and whatever decides a shape, are held as they are."""
-        found = set(self.live)
-        for node in self.order:
-            index = node.dtype.kind in "iu" and any(n.dtype.kind == "f" for n in node.inputs)
-            held = index or node.op is STOP_GRADIENT or not isinstance(node.op, Elementwise)
-            if not held and not found.isdisjoint(node.inputs):
-                found.add(node)
-        return found
-
-    def varies(self, node: Node) -> bool:
-        return node in self._varying
-
-    def nudged(self, node: Node, way: int) -> Value:
-        """The node at θ + way εd. Only the steps that lead to it are recorded again, and only once."""
-        done, waiting = self._nudged.setdefault(way, {}), [node]
-        if not done:
-            for k, variable in enumerate(self.variables):
-                theta = STOP_GRADIENT(wrap(variable))
-                step = way * 4 * np.finfo(variable.dtype).eps ** 0.5 * _direction(k, variable.shape)
-                done[variable] = as_node(theta + (1 + np.abs(theta)) * step.astype(variable.dtype))
-        while waiting:
-            top = waiting.pop()
-            if top not in done and self.varies(top):
-                if missing := [n for n in top.inputs if n not in done and self.varies(n)]:
-                    waiting += top, *missing
-                else:
-                    done[top] = top.op.record(tuple(done.get(n, n) for n in top.inputs), top.settings)
-        return wrap(done.get(node, node))
+        super().__init__(variables, order, set(route.order))
+        self.outputs, self.since, self.route = outputs, since, route
 
     def rewritten(self, change: Callable[[_Graph, Node, list[Value]], Value]) -> _Graph:
         """The graph with each node replaced by `change(graph, node, its new inputs)`, unless that is None."""
@@ -145,18 +126,14 @@ class _Graph:
         return _Graph(outputs, self.variables, order, self.since, Route(between(self.variables, order), new))
 
 
-def _direction(k: int, shape: tuple[int, ...]) -> Value:
-    """The k-th variable's part of d. No entry is near 0, so a tie in any one parameter is broken."""
-    draw = np.random.default_rng(k).uniform(-0.5, 0.5, shape)
-    return np.asarray(draw + np.copysign(0.5, draw))
-
-
 def _shared(graph: _Graph, node: Node, inputs: list[Value]) -> Value:
     """`where(a > b, x, y)`, and x times a step such as `a > b` or `sign(a)`, as a branch that can tie."""
     if node not in graph.live or node.dtype.kind != "f":
         return None
     if node.op is WHERE:
         test, (_, x, y) = node.inputs[0], inputs
+        if test.op.name in EQUALITY:
+            return patched(graph, node, inputs)
         return BRANCH(_side(graph, test, node.inputs[1:], x == y), x, y) if _compares(graph, test) else None
     if node.op is MULTIPLY:
         for i, step in enumerate(node.inputs):
@@ -167,16 +144,16 @@ def _shared(graph: _Graph, node: Node, inputs: list[Value]) -> Value:
 
 
 def _compares(graph: _Graph, test: Node) -> list[Node]:
-    return [n for n in order_comparisons(test) if not graph.live.isdisjoint(n.inputs)]
+    return [n for n in comparisons(test) if any(m in graph.live for m in n.inputs)]
 
 
 def _side(graph: _Graph, test: Node, branches: Sequence[Node], equal: Value) -> Value:
     """1 where the condition holds, -1 where it doesn't, and undecided where the branches should share."""
-    comparisons = _compares(graph, test)
+    tests = _compares(graph, test)
     condition: Value = wrap(test)
-    tie = functools.reduce(operator.or_, [wrap(n.inputs[0]) == wrap(n.inputs[1]) for n in comparisons])
+    tie = functools.reduce(operator.or_, [wrap(n.inputs[0]) == wrap(n.inputs[1]) for n in tests])
     tie = functools.reduce(operator.and_, has_no_pole(branches, graph.live), tie & equal)
-    if comparisons != [test] or not moves_with(branches, test, graph.live):
+    if tests != [test] or not moves_with(branches, test, graph.live):
         # The tie may be one that θ can't break, as on the diagonal of a table of distances.
         condition = np.where(tie, graph.nudged(test, 1), condition)
         tie = tie & (condition != graph.nudged(test, -1))
@@ -200,13 +177,16 @@ def _stepped(graph: _Graph, source: Node, x: Value, step: Node, switch: Node) ->
 def _settled(graph: _Graph, node: Node, inputs: list[Value], way: int) -> Value:
     """Each kink, and each choice that a rule made at one, on the side where θ + way εd lies."""
 
+    def held(x: Node) -> Value:  # so that the choice is not settled a second time, the other way
+        return STOP_GRADIENT(wrap(x))
+
     def side(a: Node, b: Node | None = None) -> Value:
-        here = SIDE(wrap(a), 0 if b is None else wrap(b))
+        here = SIDE(held(a), 0 if b is None else held(b))
         there = SIDE(graph.nudged(a, way), 0 if b is None else graph.nudged(b, way))
         return np.where((here == 0) & (there == there), there, here)
 
     def winners(x: Node, extreme: Value, axis: Any, op: Any) -> Value:
-        tied = TIED(wrap(x), extreme, axis=axis)
+        tied = TIED(held(x), STOP_GRADIENT(extreme), axis=axis)
         there = np.where(tied == 1, graph.nudged(x, way) * (1 if op is MAX else -1), -np.inf)
         return np.where(there < np.max(there, axis, keepdims=True), 0, tied)
 
