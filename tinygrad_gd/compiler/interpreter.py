@@ -15,6 +15,7 @@ import numpy as np
 
 from ..core.graph import Node, Shape, Value, walk
 from ..core.op import CONSTANT, PYTHON_DTYPES, Op
+from ..core.trace import GUARD
 from ..ops.arithmetic import ADD, MULTIPLY
 from ..ops.indexing import SCATTER, numpy_key, pieces_of
 from ..ops.joining import CONCATENATE, STACK
@@ -123,11 +124,11 @@ class Interpreter:
                     node, {n: x.item() if n.value else x for n, x in operands.items()}.__getitem__
                 )
             if result is None:
-                return 1, []
+                return GUARD, []
             values[target] = result
         self.forward(*addresses, done, self.end)
         if self.integers is not None and _is_huge(values[self.integers]):  # given, or grown on the way
-            return 1, []
+            return GUARD, []
         status = sum([1 << bit for bit, slot in enumerate(self.flags) if not values[slot]])
         results = [values[slots].astype(dtype) for slots, dtype in self.outputs]
         self.idle.append(memory)

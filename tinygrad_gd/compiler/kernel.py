@@ -110,14 +110,9 @@ class Kernel:
         try:
             return self.idle.pop()
         except IndexError:
+            bound = self.inputs + self.results
             return Workspace(
-                self.frame,
-                self.run,
-                self.passes,
-                self.chunks,
-                self.inputs + self.results,
-                self.outputs,
-                self.buffers,
+                self.frame, self.run, self.passes, self.chunks, bound, self.outputs, self.buffers
             )
 
 

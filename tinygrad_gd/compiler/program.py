@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.graph import Node, Value, walk
 from ..core.op import INPUT, NO_SETTINGS, PYTHON_DTYPES, as_node
+from ..core.trace import ALARM, GUARD
 from ..errors import InputError
 from ..ops.logic import AND, EQUAL, NOT_EQUAL, OR
 from ..ops.reductions import ALL
@@ -18,7 +19,6 @@ from .interpreter import SWEEP, CannotSweep, Interpreter, suits
 from .kernel import Kernel, TooLong
 from .replay import Replay
 
-GUARD, ALARM = 1, 2  # bits of a status
 Runner = Callable[..., tuple[int, list[Value]]]
 Guards = Sequence[tuple[Node, Value]]
 
@@ -40,23 +40,9 @@ class Program:
         careful: bool = True,
         native: bool = True,
     ) -> None:
-        # The stand-ins hold no data, so nothing of the traced call is kept alive.
-        self.inputs = [
-            Node(
-                INPUT,
-                (),
-                NO_SETTINGS,
-                n.shape,
-                n.dtype,
-                n.value if type(n.value) in PYTHON_DTYPES else None,
-                None,
-                None,
-            )
-            for n in inputs
-        ]
-        flags = [_all_of([_holds(*guard) for guard in guards]), _all_of(alarms)][
-            : 2 if alarms else bool(guards)
-        ]
+        self.inputs = [_stand_in(node) for node in inputs]
+        flags = [_all_of([_holds(*guard) for guard in guards])] if guards or alarms else []
+        flags += [_all_of(alarms)] if alarms else []
         self.kernels: dict[Any, Runner] = {}
         self.shared: Runner | None = None  # a runner that serves any strides
         order = walk([*outputs, *flags])
@@ -108,6 +94,12 @@ class Program:
             if strides not in self.kernels:
                 self.shared = Replay(self.inputs, self.outputs, self.flags, walk(self.outputs + self.flags))
         return self.shared or self.kernels[strides]
+
+
+def _stand_in(node: Node) -> Node:
+    """It holds no data, so nothing of the traced call is kept alive. A Python number stays one."""
+    value = node.value if type(node.value) in PYTHON_DTYPES else None
+    return Node(INPUT, (), NO_SETTINGS, node.shape, node.dtype, value, None, None)
 
 
 def _holds(node: Node, value: Value) -> Node:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.graph import Node, Value
 from ..core.op import MASKED, VARIABLE
+from ..core.trace import GUARD
 
 
 class Replay:
@@ -29,9 +30,8 @@ class Replay:
         for node in order:
             if node in slots:
                 continue
-            if node.op is VARIABLE or (
-                node.op is MASKED and not careful and node.shape == node.inputs[0].shape
-            ):
+            idle = node.op is MASKED and not careful and node.shape == node.inputs[0].shape
+            if idle or node.op is VARIABLE:
                 slots[node] = slots[node.inputs[0]]
                 continue
             slots[node] = len(self.start)
@@ -59,12 +59,10 @@ class Replay:
                 for target, compute, sources, spent, shape in self.steps:
                     values[target] = compute(*map(read, sources))
                     if shape is not None and values[target].shape != shape:
-                        return 1, []
+                        return GUARD, []
                     for slot in spent:
                         values[slot] = None
-        except (
-            Exception
-        ):  # the caller runs the function itself, which meets any real error at the user's line
-            return 1, []
+        except Exception:  # the caller runs the function itself, and meets any real error at the user's line
+            return GUARD, []
         status = sum([1 << bit for bit, flag in enumerate(self.flags) if not values[flag]])
         return status, [np.array(values[slot])[()] for slot in self.outputs]

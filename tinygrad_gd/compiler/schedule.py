@@ -46,10 +46,8 @@ class Nest:
         self.copies: dict[Axis, int] = {}  # how many steps along an axis each iteration takes
 
     def accepts(self, statement: Statement) -> bool:
-        if set(statement.axes) != set(self.axes) or "scatter" in (
-            statement.combine,
-            self.statements[0].combine,
-        ):
+        scatters = "scatter" in (statement.combine, self.statements[0].combine)
+        if scatters or set(statement.axes) != set(self.axes):
             return False
         if statement.reduced and self.reduced and statement.reduced != self.reduced:
             return False

@@ -15,6 +15,7 @@ from ..core.op import CONSTANT, PYTHON_DTYPES, Op
 from ..ops.arithmetic import ASTYPE, DIVIDE, SQRT
 from ..ops.indexing import ARRAY, INDEX, SCATTER
 from ..ops.joining import CONCATENATE, STACK
+from ..ops.memory import lengths
 from ..ops.products import MATMUL
 from ..ops.reductions import MAX, MIN, SUM, count
 from ..ops.selection import WHERE
@@ -55,9 +56,7 @@ def native_cost(op: Op, *dtypes: np.dtype[Any]) -> int | None:
 
 def regroups(node: Node) -> bool:
     """Is this a reshape that does more than add or drop axes of length 1?"""
-    return node.op is RESHAPE and [n for n in node.shape if n != 1] != [
-        n for n in node.inputs[0].shape if n != 1
-    ]
+    return node.op is RESHAPE and lengths(node.shape) != lengths(node.inputs[0].shape)
 
 
 def is_padding(node: Node) -> bool:
@@ -89,6 +88,12 @@ def _is_native(node: Node, strided: Collection[Node]) -> bool:
     )
 
 
+def _own_cost(node: Node) -> int:
+    if node.op in VIEWS:
+        return 0
+    return 1 if node.op.native is None else native_cost(node.op, *operand_dtypes(node)) or 0
+
+
 def plan(
     order: Sequence[Node], outputs: Sequence[Node], strided: Collection[Node]
 ) -> tuple[set[Node], set[Node]]:
@@ -112,14 +117,7 @@ def plan(
     for node in order:
         if node in host or not node.inputs:
             continue
-        own = (
-            0
-            if node.op in VIEWS
-            else 1
-            if node.op.native is None
-            else native_cost(node.op, *operand_dtypes(node))
-        )
-        total = summed(node) * ((own or 0) + sum(cost[n] for n in node.inputs))
+        total = summed(node) * (_own_cost(node) + sum(cost[n] for n in node.inputs))
         deep = 1 + max(depth[n] for n in node.inputs)
         worth_it = (
             (node in spread and (total > 1 or node.op is not ASTYPE))

@@ -137,9 +137,7 @@ def _choose(nest: Nest, sizes: Sizes, vector_bytes: int) -> None:
     sums = sum(bool(s.reduced) for s in nest.statements)
     room = 1 if weight > CALL else min(LONGEST_BODY // weight, ACCUMULATORS // max(sums, 1) or 1)
     vectors = -(-extent[vector] // lanes)
-    if any(
-        cost_of(e) == CALL for e in body
-    ):  # library calls in a row overlap, where one would keep us waiting
+    if CALL in map(cost_of, body):  # library calls in a row overlap, where one would keep us waiting
         nest.copies[vector] = min(vectors, 4 if len(body) <= 32 else 2 if len(body) <= LONGEST_BODY else 1)
         return
     beside = [a for a in nest.axes if a != vector and a not in nest.reduced]

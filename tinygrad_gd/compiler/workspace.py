@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Node, Value
+from ..core.trace import GUARD
 from .frame import FIRST, HIGH, LAST, LOW, PADDING, Frame
 from .schedule import Pass
 from .statements import Buffer, Statement
@@ -152,7 +153,7 @@ class Workspace:
             if host is not None:
                 result = arrays[host] = host_step(host.node, seen)
                 if result is None:
-                    return 1, []
+                    return GUARD, []
                 if host in self.frame.outside:
                     arrays[host] = result = np.asarray(result, order="C")
                     self.words[self.frame.outside[host]] = result.ctypes.data

@@ -14,6 +14,7 @@ from .graph import Node, Value, evaluate, next_serial
 
 MAX_NODES = 4_000_000
 STRETCH = 2_000  # a graph is looked over each time it has grown by this many nodes
+GUARD, ALARM = 1, 2  # the bits of the status of a graph that has run again: which kind of check failed
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 

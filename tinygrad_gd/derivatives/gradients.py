@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, overload
 
 from ..capture.calls import Argnums, as_cost, place_of
 from ..capture.nests import flatten, unflatten
@@ -14,7 +14,7 @@ from ..ops.arithmetic import STOP_GRADIENT
 from .decisions import traced
 from .kernels import derive
 from .pairing import warn_of_table
-from .tape import P, Tape, Transformed, plain
+from .tape import P, T, Tape, Transformed, plain
 
 
 class ValueAndGrad(Transformed[P]):
@@ -51,30 +51,43 @@ class Grad(ValueAndGrad[P]):
         return (gradient, value[1]) if self.options[1] else gradient
 
 
-def grad(function: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[P, Any]:
+@overload
+def grad(cost: Callable[Concatenate[T, P], Any]) -> Callable[Concatenate[Any, P], T]: ...
+@overload
+def grad(cost: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]: ...
+def grad(cost: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
     """The function that gives the gradient of a cost. It nests, to any order.
 
     Parameters
     ----------
-    function : callable
-        Returns one real number. Its Python runs at every call, and a first call may run it twice.
+    cost : callable
+        Returns one real number. Its Python runs at every call. It may run again in a first call, and where
+        one of its `if`s or masks ties.
     argnums : int or sequence of int
         The positions of the parameters. Each is a number, a list of numbers, an array, or a dict, list or
         tuple of those. The gradient has the same structure; a sequence here gives a tuple of gradients.
     has_aux : bool
-        If true, `function` returns (cost, extra), and the result is (gradient, extra).
+        If true, `cost` returns (cost, extra), and the result is (gradient, extra).
 
     Examples
     --------
     >>> gd.grad(lambda theta: np.sum(theta**2))([1, 2])
     array([2., 4.])
     """
-    return Grad(function, argnums, has_aux)
+    return Grad(cost, argnums, has_aux)
 
 
+@overload
 def value_and_grad(
-    function: Callable[P, Any], argnums: Argnums = 0, has_aux: bool = False
-) -> Callable[P, tuple[Any, Any]]:
+    cost: Callable[Concatenate[T, P], Any],
+) -> Callable[Concatenate[Any, P], tuple[float, T]]: ...
+@overload
+def value_and_grad(
+    cost: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]: ...
+def value_and_grad(
+    cost: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
     """Like `grad`, but gives (cost, gradient), as `scipy.optimize.minimize(..., jac=True)` wants.
 
     With `has_aux` it gives ((cost, extra), gradient).
@@ -84,10 +97,10 @@ def value_and_grad(
     >>> print(*gd.value_and_grad(lambda x: x**2 - 4 * x)(3))
     -3.0 2.0
     """
-    return ValueAndGrad(function, argnums, has_aux)
+    return ValueAndGrad(cost, argnums, has_aux)
 
 
-def stop_gradient(value: Any) -> Any:
+def stop_gradient(value: T) -> T:
     """The same value, or nest of values, which every derivative treats as a constant.
 
     Examples
@@ -96,4 +109,5 @@ def stop_gradient(value: Any) -> Any:
     3.0
     """
     leaves, structure = flatten(value)
-    return unflatten(structure, [STOP_GRADIENT(x) if isinstance(x, Tensor) else x for x in leaves])
+    held: T = unflatten(structure, [STOP_GRADIENT(x) if isinstance(x, Tensor) else x for x in leaves])
+    return held

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, overload
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from ..rewrite.batching import batched
 from .decisions import traced
 from .gradients import grad
 from .kernels import derive
-from .tape import P, Tape, Transformed
+from .tape import P, R, T, Tape, Transformed
+
+Array = np.ndarray[Any, np.dtype[np.float64]]
 
 MAX_ENTRIES = 10**8
 BATCH_ENTRIES = 2 * 10**7  # what the nodes of one batch of unit vectors may hold together
@@ -169,7 +171,11 @@ class Jvp(Transformed[P]):
         return unflatten(sides[forward][1], product)
 
 
-def jacobian(function: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, Any]:
+@overload
+def jacobian(function: Callable[Concatenate[Array, P], Array]) -> Callable[Concatenate[Any, P], Array]: ...
+@overload
+def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]: ...
+def jacobian(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The function that gives every partial derivative, shaped as the result followed by the parameters.
 
     It takes one pass for each output or for each parameter, whichever are fewer.
@@ -184,7 +190,11 @@ def jacobian(function: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, An
     return Jacobian(function, argnums)
 
 
-def hessian(function: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, Any]:
+@overload
+def hessian(cost: Callable[Concatenate[Array, P], Any]) -> Callable[Concatenate[Any, P], Array]: ...
+@overload
+def hessian(cost: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]: ...
+def hessian(cost: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The function that gives the second derivatives of a cost. Nested parameters give a nest of nests.
 
     Examples
@@ -193,10 +203,14 @@ def hessian(function: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, Any
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(grad(function, argnums), argnums)
+    return jacobian(grad(cost, argnums), argnums)
 
 
-def hvp(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+@overload
+def hvp(cost: Callable[Concatenate[T, P], Any]) -> Callable[Concatenate[Any, Any, P], T]: ...
+@overload
+def hvp(cost: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]: ...
+def hvp(cost: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The function `(theta, v, *args)` that gives the Hessian times v, without building the Hessian.
 
     Examples
@@ -204,10 +218,10 @@ def hvp(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any
     >>> gd.hvp(lambda t: t[0] ** 2 * t[1])([1, 3], [1, 0])
     array([6., 2.])
     """
-    return vjp(grad(function, argnums), argnums)
+    return vjp(grad(cost, argnums), argnums)
 
 
-def jvp(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
+def jvp(function: Callable[..., R], argnums: Argnums = 0) -> Callable[..., R]:
     """The function `(theta, v, *args)` that gives the Jacobian times v: the derivative along v.
 
     Examples
@@ -218,6 +232,10 @@ def jvp(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any
     return Jvp(function, argnums, True)
 
 
+@overload
+def vjp(function: Callable[Concatenate[T, P], Any]) -> Callable[Concatenate[Any, Any, P], T]: ...
+@overload
+def vjp(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]: ...
 def vjp(function: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
     """The function `(theta, v, *args)` that gives v times the Jacobian, where v is shaped like the result.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +12,14 @@ from ..capture.nests import flatten, parameters, unflatten
 from ..capture.reach import Snapshot
 from ..core.graph import Value
 from ..core.tensor import Tensor
-from ..core.trace import current
+from ..core.trace import GUARD, current
 from ..errors import InputError, LimitError
 from .blocks import call_in_blocks, holds_unread
 from .gradients import ValueAndGrad
 from .jacobians import Jacobian
 from .matching import Matcher, matcher, never
 from .recording import Recording, as_input, is_input, record
-from .tape import P, Transformed
-
-R = TypeVar("R")
+from .tape import P, R, Transformed
 
 MOST_SIGNATURES = 64
 MOST_BRANCHES = 8
@@ -91,8 +89,6 @@ class Jit(Transformed[P]):
         return self.search(args, kwargs)
 
     def search(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        from ..compiler.program import GUARD
-
         self.compiled, given = False, (args, kwargs)
         if isinstance(self.function, ValueAndGrad | Jacobian):  # whole numbers in θ are inputs too
             chosen = positions(self.function.options[0], len(args))

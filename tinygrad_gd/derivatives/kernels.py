@@ -16,7 +16,7 @@ import numpy as np
 from ..capture.calls import Call
 from ..core.graph import Node, Value
 from ..core.op import CONSTANT, as_node
-from ..core.trace import Trace
+from ..core.trace import GUARD, Trace
 from ..ops.landmarks import is_landmark
 from ..rewrite.simplify import is_arange
 from .tape import owned
@@ -62,9 +62,9 @@ def derive(
             status, outputs = run(*values)
             if not status:
                 return outputs
-            if status & 1:  # a guard failed, so this call differs in a way that the graph doesn't show
+            if status & GUARD:  # so this call differs in a way that the graph doesn't show
                 entry.run, entry.left = None, entry.patience + 1
-            if status & 1 or entry.careful:
+            if status & GUARD or entry.careful:
                 break
             entry.run, entry.careful = None, True
     return [owned(x) for x in work(False)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, ParamSpec
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from .diagnosis import is_sound, report_non_finite
 from .sweeps import swept
 
 P = ParamSpec("P")
+T = TypeVar("T")  # the parameters, as the function sees them
+R = TypeVar("R")
 
 
 class Transformed(Generic[P]):

@@ -17,6 +17,7 @@ from .memory import (
     dense_strides,
     in_rule,
     laid_out,
+    lengths,
     order_of,
     outline,
     reshaped_strides,
@@ -185,8 +186,7 @@ def is_contiguous(tensor: Tensor) -> bool:
 
 def _reshape_copies(state: Cell | View, shape: Shape) -> bool:
     """Merging the axes of a transpose, or of a slice with gaps, takes a copy."""
-    lengths = [n for n in state.shape if n != 1]
-    if len(lengths) < 2 or lengths == [n for n in shape if n != 1]:
+    if len(lengths(state.shape)) < 2 or lengths(state.shape) == lengths(shape):
         return False
     if isinstance(state, Cell) and state.order == c_order(state.shape):
         return False

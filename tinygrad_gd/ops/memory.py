@@ -32,12 +32,17 @@ def c_order(shape: Shape) -> Order:
     return tuple(k for k, n in enumerate(shape) if n > 1)
 
 
-def order_of(item: Node | Any) -> Order:
+def lengths(shape: Shape) -> list[int]:
+    """What is left of a shape without its axes of one entry."""
+    return [n for n in shape if n != 1]
+
+
+def order_of(item: Any) -> Order:
     """The order of an array, or of a node's value."""
     axes = c_order(item.shape)
     if len(axes) < 2 or in_rule():
         return axes
-    return _by_strides(item.shape, (_sample(item) if type(item) is Node else item).strides)
+    return _by_strides(item.shape, (item if type(item) is np.ndarray else _sample(item)).strides)
 
 
 def laid_out(node: Node, order: Order) -> Node:

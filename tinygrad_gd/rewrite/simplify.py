@@ -103,10 +103,6 @@ class Simplifier:
         if not shape and op.infer and all(n.op is CONSTANT and not n.shape for n in inputs):
             with np.errstate(all="ignore"):
                 return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
-        if (
-            op is ABSOLUTE and inputs[0].op is NEGATIVE and dtype.kind == "f"
-        ):  # σ(z) and σ(-z) share exp(-|z|)
-            return self.make(op, inputs[0].inputs, settings, shape, dtype)
         if op.flat and not op.pointwise and all(n.op is CONSTANT for n in inputs):  # indices, worked out once
             return self.constant(as_node(op.compute(*[n.value for n in inputs], **settings)))
         if op.pointwise:
@@ -131,7 +127,7 @@ class Simplifier:
         a, b = inputs[0], inputs[-1]
         if op is AND and dtype == np.bool_ and 0 in (self.number(a), self.number(b)):
             return self.constant(as_node(np.False_))
-        if op is ABSOLUTE and a.op is NEGATIVE:
+        if op is ABSOLUTE and a.op is NEGATIVE and dtype.kind == "f":  # σ(z) and σ(-z) share exp(-|z|)
             return self.apply(op, a.inputs[0])
         if op is MULTIPLY or (op is AND and dtype == np.bool_):
             return b if self.number(a) == 1 else a if self.number(b) == 1 else None
