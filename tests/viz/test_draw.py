@@ -5,6 +5,7 @@ from pathlib import Path
 
 import graphviz
 import numpy as np
+import pandas as pd
 import pytest
 from support import shared_module
 
@@ -53,6 +54,35 @@ def test_steps():
     for step in (5, -1, 1.5):
         with pytest.raises(gd.Error, match="from 0 to 4"):
             gd.draw(parabola, 3.0, step=step)
+
+
+def test_slides_are_of_one_size():
+    def J(theta, x):
+        return np.mean((theta * x - 1) ** 2)
+
+    x = np.arange(9) / 7
+    assert gd.draw(parabola, 3.0).steps == 4
+    assert len({tuple(size(gd.draw(J, 2.0, x, step=k))) for k in range(gd.draw(J, 2.0, x).steps + 1)}) == 1
+
+
+def test_a_series_of_parameters_is_read_by_its_labels():
+    nodes = texts(gd.draw(lambda p: p["a"] * p.b, pd.Series({"a": 2.0, "b": 3.0})))
+    assert [lines[0] for lines in nodes.values()] == ["p", "p['a']", "p.b", "cost = p['a'] * p.b"]
+
+
+def test_the_caption_speaks_of_another_formula_only_if_the_numbers_differ():
+    def J(z):
+        return -np.log(1 / (1 + np.exp(-z)))
+
+    assert ["accurate" in gd.draw(J, z).source for z in (1.0, -800.0)] == [False, True]
+
+
+def test_other_formats_are_refused(tmp_path):
+    picture = gd.draw(parabola, 3.0)
+    for attempt in lambda: picture.save(tmp_path / "a.tiff"), lambda: picture.pipe("webp"):
+        with pytest.raises(gd.Error, match="svg, png or pdf"):
+            attempt()
+    assert Path(picture.save(tmp_path / "a.gv")).read_text(encoding="utf-8") == picture.source
 
 
 def test_formats_need_no_dot(tmp_path, monkeypatch):

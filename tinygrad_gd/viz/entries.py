@@ -12,7 +12,7 @@ from ..core.graph import Node, Shape, Value, evaluate
 from ..core.op import Elementwise
 from ..errors import Line
 from .sites import Site
-from .summaries import op_name, shorten, summary, written
+from .summaries import op_name, shorten, summary, without_modules, written
 
 Kind = Literal["parameter", "data", "constant", "inner", "cost"]
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -73,9 +73,13 @@ class Entry:
             return summary(self.value)
         if depth and len(text := self._formula(depth - 1)) <= 40 and "…" not in text:
             return text
-        return shorten(self.site.text, 40) if self.whole and self.site.text else f"{self.op}(…)"
+        if self.whole and self.site.text:
+            return shorten(without_modules(self.site.text), 40)
+        return f"{self.op}(…)"
 
     def _formula(self, depth: int) -> str:
+        if self.site.by_label and self.site.text and self.whole and self.op == "index":
+            return self.site.text
         return written(self.node, [source._label(depth) for source in self.inputs[:8]])
 
 

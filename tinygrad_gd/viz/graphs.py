@@ -56,6 +56,7 @@ def draw(
     -------
     graphviz.Digraph
         It shows in a notebook, and `.save("graph.svg")` writes it, as SVG, PNG or PDF. No `dot` is needed.
+        Its `.steps` is the last `step` of the backward pass.
 
     Examples
     --------
@@ -63,7 +64,7 @@ def draw(
     >>> "grad 2" in picture.pipe("svg", encoding="utf-8")
     True
     """
-    if not isinstance(max_nodes, numbers.Real) or max_nodes < 1:
+    if not isinstance(max_nodes, numbers.Real) or not max_nodes >= 1:
         raise InputError(f"max_nodes={max_nodes!r} is not a number of boxes. Give a whole number, 1 or more.")
     story = tell(subject, args, kwargs, argnums)
     return draw_story(story, boxes(story, max_nodes), step, local)
@@ -80,10 +81,18 @@ def draw_story(
     picture = Picture(
         "gradient",
         format="svg",
-        graph_attr={"fontname": FONT, "fontsize": "12", "nodesep": "0.25", "ranksep": "0.28", "pad": "0.1"},
+        graph_attr={
+            "fontname": FONT,
+            "fontsize": "12",
+            "nodesep": "0.25",
+            "ranksep": "0.28",
+            "pad": "0.1",
+            "margin": "0",
+        },
         node_attr={"shape": "box", "fontname": FONT, "fontsize": "11", "margin": "0.1,0.05"},
         edge_attr={"fontname": FONT, "fontsize": "10", "color": FAINT, "arrowsize": "0.7"},
     )
+    picture.steps = len(story.steps)
     active = story.steps[step - 1] if step else None
     lit = (box_of[active.entry], box_of[active.source]) if active else ()
     for box in dict.fromkeys(box_of.values()):
@@ -93,7 +102,7 @@ def draw_story(
         picture.node(box.id, _table(_rows(story, box, step)), id=box.id, **look)
     _add_edges(picture, story, box_of, active, local)
     if caption := _caption(story, step):
-        picture.attr(label=_table([Row(line) for text in caption for line in wrapped(text, 70, 3)]))
+        picture.attr(label=_table([Row(line) for line in caption], least_width=440))
     return picture
 
 
@@ -104,12 +113,12 @@ class Row(NamedTuple):
     size: int = 11
 
 
-def _table(rows: list[Row]) -> str:
+def _table(rows: list[Row], least_width: int = 0) -> str:
     """One run of text to a cell, so that nothing overlaps when the viewer's font is a little wider."""
-    cells = []
+    cells, width = [], f' width="{least_width}"' if least_width else ""
     for text, colour, bold, size in rows:
         content = f"<b>{as_text(text)}</b>" if bold else as_text(text)
-        cells.append(f'<tr><td><font color="{colour}" point-size="{size}">{content}</font></td></tr>')
+        cells.append(f'<tr><td{width}><font color="{colour}" point-size="{size}">{content}</font></td></tr>')
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(cells)}</table>>'
 
 
@@ -185,16 +194,20 @@ def _add_edges(
 
 
 def _caption(story: Story, step: int | None) -> list[str]:
+    """Every step has the same number of lines, so that the slides are of one size."""
     lines = []
-    if step is not None:
-        lines.append(f"Backward pass, step {step} of {len(story.steps)}")
-    if step:
+    if step == 0:
+        lines = ["Forward pass", "", "", ""]
+    elif step:
         now = story.steps[step - 1]
-        lines[0] += f": from {now.entry.label} to {now.source.label}"
         factor = f"through {now.entry.op}" if now.local is None else f"× local {_brief(now.local)}"
-        lines += [f"upstream {_brief(now.upstream)} {factor}", f"gives {_brief(now.product)}"]
-        if now.summed:
-            lines.append(f"summed over what was broadcast: {_brief(now.contribution)}")
+        total = f", summed to {_brief(now.contribution)}" if now.summed else ""
+        lines = [
+            f"Backward pass, step {step} of {len(story.steps)}",
+            f"from {shorten(now.entry.label, 35)} to {shorten(now.source.label, 35)}",
+            f"upstream {_brief(now.upstream)} {factor}",
+            f"gives {_brief(now.product)}{total}",
+        ]
     if story.stabilised:
-        lines.append("The cost and the parameters' gradients come from an equal, more accurate formula.")
+        lines += ["The cost and the parameters' gradients come from", "an equal, more accurate formula."]
     return lines

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,23 @@ import pygraphviz
 
 from ..errors import InputError
 
-_PICTURES = (".svg", ".png", ".pdf")
+_FORMATS = "svg", "png", "pdf"
+_OTHERS = (graphviz.FORMATS | {"html"}) - {*_FORMATS, "dot", "gv"}
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 
 
 class Picture(graphviz.Digraph):  # type: ignore[misc]
+    steps = 0  # in the backward pass
+
     def pipe(
         self, format: str | None = None, *_: Any, engine: Any = None, encoding: Any = None, **__: Any
     ) -> Any:
         """The picture as bytes, or as text if an `encoding` is given."""
-        graph = pygraphviz.AGraph(string=self.source)
-        data = graph.draw(format=format or self.format, prog=engine or self.engine)
+        graph, format = pygraphviz.AGraph(string=self.source), (format or self.format).lower()
+        try:
+            data = graph.draw(format=format, prog=engine or self.engine)
+        except TypeError:  # how pygraphviz reports a format that it was built without
+            raise _unknown(format) from None
         return data if encoding is None else data.decode(encoding)
 
     def _render(self, engine: str, format: str, source: Any, *, outfile: Any = None, **_: Any) -> str:
@@ -34,12 +39,18 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
     def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
         """Write the picture if the name ends in .svg, .png or .pdf, else its DOT source."""
-        if Path(filename or "").suffix.lower() in (".jpg", ".jpeg", ".gif", ".eps", ".html"):
-            raise InputError(f"A graph can't be saved as {os.fspath(filename)!r}. Use .svg, .png or .pdf.")
-        path = Path(super().save(filename, directory=directory, **options))
-        if path.suffix.lower() in _PICTURES:
-            path.write_bytes(self.pipe(path.suffix[1:].lower()))
-        return os.fspath(path)
+        if (format := Path(filename or "").suffix[1:].lower()) in _OTHERS:
+            raise _unknown(format)
+        if format not in _FORMATS:
+            return str(super().save(filename, directory=directory, **options))
+        path = Path(self.directory if directory is None else directory, filename)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.pipe(format))
+        return str(path)
+
+
+def _unknown(format: str) -> InputError:
+    return InputError(f"A graph can't be written as {format!r}. Use svg, png or pdf.")
 
 
 def as_text(text: str) -> str:

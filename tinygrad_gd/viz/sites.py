@@ -41,7 +41,7 @@ class Site(NamedTuple):
     """One expression of the user's. All the nodes that it ever made share it."""
 
     line: Line | None = None
-    span: tuple[Any, ...] = ()  # first line, last line, first column, last column
+    span: tuple[Any, ...] = ()  # its lines and columns, which tell it from a twin on the same line
     function: str = ""  # the one that it stands in
     text: str | None = None
     op: str | None = None  # the name of the op that it would record, if it records just one
@@ -49,6 +49,7 @@ class Site(NamedTuple):
     operands: tuple[str | None, ...] = ()  # as typed; None for a literal
     targets: tuple[str | None, ...] = ()  # where the result is stored; several if it is unpacked
     mentions: tuple[str, ...] = ()  # the variables that it may read
+    by_label: bool = False  # it reads p["a"] or p.a, which an op knows only as a position
 
 
 def site_of(place: Place) -> Site:
@@ -76,6 +77,7 @@ def site_of(place: Place) -> Site:
         operands=tuple(ast.unparse(x) if _variables(x) else None for x in operands),
         targets=_targets(typed, parents),
         mentions=_variables(typed),
+        by_label=_reads_a_label(typed),
     )
 
 
@@ -111,6 +113,13 @@ def _parts(typed: ast.AST) -> tuple[str | None, list[ast.expr]]:
         case ast.Call(ast.Name(name), args):
             return name, args
     return None, []
+
+
+def _reads_a_label(typed: ast.AST) -> bool:
+    match typed:
+        case ast.Attribute() | ast.Subscript(_, ast.Constant(str())):
+            return True
+    return False
 
 
 def _variables(typed: ast.AST) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class Story:
     entry_of: dict[Node, Entry]
     steps: list[Step] = field(default_factory=list)  # none if the result is not one real number
     value: Value = None
-    stabilised: bool = False  # after a rewrite, or at a kink, the steps may not add up to the final gradient
+    stabilised: bool = False  # true if they differ from what the steps give: after an overflow, or at a kink
     call: Call | None = None  # None for the story of a tensor
     arguments: list[str] = field(default_factory=list)  # J's names for its positional arguments
     guards: list[tuple[Node, Value]] = field(default_factory=list)  # the values that J branched on
@@ -209,9 +209,12 @@ def _backward(story: Story) -> Story:
         if [route.order for route in tape.routes] != [order]:  # gd.grad takes another way, so ask it too
             (safe,) = tape.outputs
             final = dict(zip(tape.variables, tape.pull({safe: seeds[cost]}, record=False)))
-            story.stabilised = safe is not cost or not all(
-                np.allclose(g, gradients.get(node, 0), rtol=1e-9, atol=0, equal_nan=True)
-                for node, g in final.items()
+            pairs = [
+                (evaluate(safe), story.value),
+                *((g, gradients.get(node, 0)) for node, g in final.items()),
+            ]
+            story.stabilised = not all(
+                np.allclose(*pair, rtol=1e-6, atol=0, equal_nan=True) for pair in pairs
             )
             story.value, gradients = evaluate(safe), gradients | final
     for node, gradient in gradients.items():

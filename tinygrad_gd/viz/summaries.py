@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -27,12 +28,16 @@ def summary(value: Value, most: int = 4, digits: int = 4) -> str:
 
     >>> summary(np.arange(100) / 3), summary(np.eye(2)), summary(np.ones(50))
     ('[0, 0.3333, 0.6667, …]', '[[1, 0], [0, 1]]', '[1, 1, 1, …]')
+    >>> summary(np.arange(9)[:, None])
+    '[[0], [1], [2], …]'
     """
     array = np.asarray(value)
     if not array.ndim:
         return number(array, digits)
     if array.size <= most:
         return f"[{', '.join(summary(row, most, digits) for row in array)}]"
+    if array.shape[1:] == (1,):  # a column, whose first row would be one number
+        return f"[{', '.join(summary(row, most, digits) for row in array[: most - 1])}, …]"
     first = array.flat[: min(most - 1, array.shape[-1])]
     return "[" * array.ndim + ", ".join(number(x, digits) for x in first) + ", …" + "]" * array.ndim
 
@@ -80,7 +85,11 @@ def written(node: Node, operands: Sequence[str]) -> str:
         operands = [
             _grouped(text, min(own + 1, _TIGHTEST) if k else first) for k, text in enumerate(operands)
         ]
-    return formula.replace("np.", "").replace("special.", "").format(*operands, **node.settings)
+    return without_modules(formula).format(*operands, **node.settings)
+
+
+def without_modules(text: str) -> str:
+    return re.sub(r"(?<![\w.'])(np|special)\.", "", text)
 
 
 def _index_text(item: Any, length: int) -> str:
