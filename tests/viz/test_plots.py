@@ -1,3 +1,5 @@
+import gc
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -122,6 +124,64 @@ def test_a_cost_that_is_undefined_nearby_or_a_fit_that_never_moves():
     assert_nothing_is_cut_off(gd.plot(descend(lambda t: t @ t, [0, 0], steps=1)))
 
 
+def test_labels_say_how_the_fits_differ():
+    heavy = gd.minimize(line, [0, -1], data=(X, Y), optimizer=gd.optim.GradientDescent(0.5, 0.3), steps=3)
+    figure = gd.plot(descend(lr=0.1), descend(), descend(), heavy, descend(bounds=(-5, 5)), kind="cost")
+    assert [text.get_text().removeprefix("GradientDescent, ") for text in figure.legends[0].get_texts()] == [
+        "lr=0.1",
+        "lr=0.5, fit 2",
+        "lr=0.5, fit 3",
+        "lr=0.5, momentum=0.3",
+        "lr=0.5, with bounds",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("start", "bounds"), [([4], [(1, None)]), ([4, 2], [(1, None), None]), ([1, 2], [(1, 1), None])]
+)
+def test_bounds_are_drawn_and_the_cost_is_not_called_beyond_them(start, bounds):
+    def cost(t):
+        if t[0] < 1:
+            raise RuntimeError("out of bounds")
+        return t @ t
+
+    ax = gd.plot(descend(cost, start, lr=0.2, bounds=bounds), kind="path").axes[0]
+    assert {line.get_xdata()[0] for line in ax.lines if line.get_linestyle() == "--"} == {1}
+    assert ax.patches[0].get_bbox().intervalx == pytest.approx([ax.get_xlim()[0], 1])
+
+
+def test_a_bounded_and_a_free_fit_share_a_path():
+    path = gd.plot(descend(bounds=(None, 0.5)), descend()).axes[1]
+    assert len(tracks(path)) == 2 and not path.patches
+
+
+def test_a_path_that_swings_lies_faintly_under_the_others():
+    calm, swinging = gd.plot(descend(), descend(lr=1.99, steps=200), kind="path").axes[0].lines[2::2]
+    assert swinging.get_zorder() < calm.get_zorder() and swinging.get_alpha() < 1
+
+
+def test_a_short_fit_shows_each_step_once():
+    figure = gd.plot(descend(steps=2), predict=predict)
+    assert [ax.get_title()[:6] for ax in figure.axes] == ["step 0", "step 1", "step 2"]
+
+
+def test_points_with_gaps_and_fits_of_different_data():
+    gaps = np.where(X > 0.9, np.nan, Y)
+    low, high = gd.plot(descend(steps=1), predict=predict, data=(X, gaps)).axes[0].get_ylim()
+    assert low < np.nanmin(gaps) < np.nanmax(gaps) < high
+    with pytest.raises(gd.Error, match="different data"):
+        gd.plot(descend(), descend(data=(X / 2, Y)), predict=predict)
+
+
+@pytest.mark.filterwarnings("ignore:Animation was deleted")
+def test_a_video_needs_ffmpeg(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(gd.Error, match="needs ffmpeg"):
+        gd.animate(descend(), kind="cost").save(tmp_path / "descent.mp4")
+    plt.close("all")
+    gc.collect()  # Matplotlib's warning comes now, and not in another test
+
+
 def test_animation(tmp_path):
     animation = gd.animate(descend(), predict=predict, frames=3)
     animation.save(tmp_path / "descent.gif")
@@ -139,6 +199,9 @@ def test_animation(tmp_path):
         ({"kind": "fit"}, "predict="),
         ({"by": "rows"}, "given data="),
         ({"labels": ["a", "b"]}, "2 labels"),
+        ({"data": (X, Y)}, "Pass predict="),
+        ({"predict": 3}, "must be a function"),
+        ({"predict": predict, "data": (["a"], [1])}, "only numbers"),
         ({"ax": "left"}, "Matplotlib axes"),
         ({"predict": predict}, r"data=\(x, y\)"),
         ({"predict": lambda theta, x: x[:2], "data": (X, Y)}, "one for each row"),

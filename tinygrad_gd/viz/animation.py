@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
-from matplotlib.animation import FuncAnimation
+from matplotlib.animation import FuncAnimation, writers
 from matplotlib.figure import Figure
 
 from ..errors import InputError
-from .plots import Predict, heading, moments, panels
-from .runs import runs_of
+from .plots import Panel, Predict, check_predict, heading, moments, panels
+from .runs import Clock, Fits, runs_of
 
 
 class Animation(FuncAnimation):
@@ -24,8 +24,12 @@ class Animation(FuncAnimation):
     figure: Figure
 
     def save(self, filename: Any, writer: Any = None, *args: Any, **kwargs: Any) -> None:
-        is_gif = Path(filename).suffix.lower() == ".gif"
-        super().save(filename, writer or ("pillow" if is_gif else None), *args, **kwargs)
+        suffix = Path(filename).suffix.lower()
+        if writer is None and suffix in (".gif", ".png", ".apng", ".webp"):
+            writer = "pillow"
+        elif writer is None and not writers.is_available(plt.rcParams["animation.writer"]):
+            raise InputError(f"Saving an animation as {suffix!r} needs ffmpeg. Install it, or save a .gif.")
+        super().save(filename, writer, *args, **kwargs)
 
     def _repr_html_(self) -> str:
         with tempfile.TemporaryDirectory() as folder:
@@ -36,11 +40,11 @@ class Animation(FuncAnimation):
 
 
 def animate(
-    *fits: Any,
-    kind: str | None = None,
+    *fits: Fits,
+    kind: Panel | None = None,
     predict: Predict | None = None,
-    data: Any = None,
-    by: str | None = None,
+    data: Sequence[Any] | None = None,
+    by: Clock | None = None,
     labels: Sequence[str] | None = None,
     ax: Any = None,
     frames: int = 40,
@@ -69,9 +73,12 @@ def animate(
     ...     path.read_bytes()[:3]
     b'GIF'
     """
-    if not (isinstance(frames, numbers.Integral) and frames > 0 and fps > 0):
+    if not (
+        isinstance(frames, numbers.Integral) and frames > 0 and isinstance(fps, numbers.Real) and fps > 0
+    ):
         raise InputError(f"Got frames={frames!r} and fps={fps!r}. Give a whole number and a number above 0.")
     runs = runs_of(fits, labels, by)
+    check_predict(predict, data)
     figure, shows, axes = panels(runs, kind, predict, data, ax)
     end = heading(runs, max(run.time[-1] for run in runs))
     title = figure.suptitle(end) if ax is None else axes[0].set_title(end)

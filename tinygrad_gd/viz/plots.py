@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,19 +12,21 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..errors import InputError
-from .panels import Show, cost_panel, fit_panel, path_panel, why_no_path
-from .runs import CLOCKS, Array, Run, runs_of, spaced
+from ..errors import InputError, KindError
+from .panels import Show, cost_panel, fit_panel
+from .paths import path_panel, why_no_path
+from .runs import CLOCKS, Array, Clock, Fits, Run, runs_of, spaced
 
-Predict = Callable[..., Any]
+Predict = Callable[[Any, Any], Any]
+Panel = Literal["cost", "path", "fit"]
 
 
 def plot(
-    *fits: Any,
-    kind: str | None = None,
+    *fits: Fits,
+    kind: Panel | None = None,
     predict: Predict | None = None,
-    data: Any = None,
-    by: str | None = None,
+    data: Sequence[Any] | None = None,
+    by: Clock | None = None,
     labels: Sequence[str] | None = None,
     ax: Any = None,
 ) -> Figure:
@@ -37,13 +39,13 @@ def plot(
     kind : {"cost", "path", "fit"}, optional
         Just that panel. The cost is always that of all the data, even for a fit by batches.
     predict : callable, optional
-        `predict(theta, x)`. The plot is then a 3 × 3 grid of steps, with the fitted line over the data.
+        `predict(theta, x)`. The plot is then a grid of up to nine steps, with the fitted line over the data.
     data : (x, y), optional
         The points for `predict`, if they are not the first two of the fit's own `data`.
     by : {"step", "rows"}, optional
         What time is measured in. Fits are compared by rows seen if one of them used batches.
     labels : sequence of str, optional
-        One for each fit. By default they name the optimizers.
+        One for each fit. By default they name the optimizers, and the settings in which those differ.
     ax : Axes or sequence of Axes, optional
         Draw here: the cost (or `kind`) on one, the path on a second. With `predict`, a step on each.
 
@@ -58,13 +60,10 @@ def plot(
     ['step', 'x']
     """
     runs = runs_of(fits, labels, by)
+    check_predict(predict, data)
     if predict is None or kind not in (None, "fit"):
         return panels(runs, kind, predict, data, ax)[0]
-    if ax is None:
-        figure = plt.figure(figsize=(8, 7), layout="constrained", FigureClass=_Figure)
-        axes = list(figure.subplots(3, 3, sharex=True, sharey=True).flat)
-    else:
-        figure, axes = _given(ax)
+    figure, axes = _grid(len(moments(runs, 9, power=4))) if ax is None else _given(ax)
     times = moments(runs, len(axes), power=4)
     for k, cell in enumerate(axes):
         time = times[min(k, len(times) - 1)]  # a fit of a few steps stays where it ended
@@ -74,6 +73,23 @@ def plot(
             cell.label_outer()
     _legend(runs, figure, None if ax is None else axes[0])
     return figure
+
+
+def check_predict(predict: Any, data: Any) -> None:
+    if predict is None and data is not None:
+        raise InputError("data= gives the points to draw predict(theta, x) over. Pass predict= as well.")
+    if predict is not None and not callable(predict):
+        raise KindError(
+            f"predict= must be a function of (theta, x), but is of type {type(predict).__name__}."
+        )
+
+
+def _grid(steps: int) -> tuple[Figure, list[Axes]]:
+    """The largest full grid that has no more cells than there are steps to show."""
+    rows, columns = (3, 3) if steps >= 9 else (2, steps // 2) if steps >= 4 else (1, steps)
+    size = max(0.8 + 2.4 * columns, 5), 1 + 2 * rows
+    figure = plt.figure(figsize=size, layout="constrained", FigureClass=_Figure)
+    return figure, list(figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).flat)
 
 
 def panels(
