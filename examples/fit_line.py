@@ -1,6 +1,5 @@
 """Fit a line by batch descent, by stochastic descent, and with nothing to tune."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 import tinygrad_gd as gd
@@ -19,21 +18,12 @@ print("Gradient at the start:", gd.grad(J)(start, x, y))
 
 batch = gd.minimize(J, start, data=(x, y), optimizer=gd.optim.GradientDescent(lr=0.1), steps=200)
 decaying = gd.optim.GradientDescent(lr=gd.optim.InverseTimeDecay(0.1, decay=0.05))
-stochastic = gd.minimize(
-    J, start, data=(x, y), optimizer=decaying, batch_size=20, epochs=50, seed=0, history="full"
-)
+stochastic = gd.minimize(J, start, data=(x, y), optimizer=decaying, batch_size=20, epochs=50, seed=0)
 default = gd.minimize(J, start, data=(x, y))
 for name, fit in ("Batch descent", batch), ("Stochastic descent", stochastic), ("The default", default):
     print(f"\n{name}: y = {fit.theta[0]:.4f} + {fit.theta[1]:.4f} x\n{fit}")
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-left.plot(x, y, ".", color="lightgray")
-ends = np.array([x.min(), x.max()])
-for fit, style in (batch, "-"), (stochastic, "--"):
-    left.plot(ends, fit.theta[0] + fit.theta[1] * ends, style, label=fit.label)
-    right.loglog(fit.history.rows[1:], fit.history.cost[1:], style, label=fit.label)
-left.set(xlabel="x", ylabel="y", title="The fitted lines")
-right.set(xlabel="rows seen", ylabel="cost on all the data", title="Stochastic descent needs fewer rows")
-left.legend()
+figure = gd.plot({"batch": batch, "stochastic, 20 rows a step": stochastic})
+figure.axes[0].set(xscale="log", xlim=(20, None), title="Stochastic descent needs fewer rows")
 figure.savefig("fit_line.png")
 print("\nSaved fit_line.png")

@@ -31,3 +31,4 @@ plt.contourf(grid[..., 0], grid[..., 1], np.tanh(score(fit.theta, grid) / 2), cm
 plt.scatter(*X.T, c=y, cmap="coolwarm", s=8)
 plt.gca().set(aspect="equal", title="What the network has learnt")
 plt.savefig("network.png")
+print("Saved network.png")

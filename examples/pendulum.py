@@ -34,3 +34,4 @@ top.set(ylabel="angle (degrees)", title="It swings back to gather speed, then up
 bottom.step(time, fit.theta)
 bottom.set(xlabel="time", ylabel="torque")
 figure.savefig("pendulum.png")
+print("Saved pendulum.png")
