@@ -107,6 +107,9 @@ def test_the_function_cannot_spoil_the_graph():
     ("cost", "words"),
     [
         (lambda t: gd.custom_op()(np.sum)(t), "one rule"),
+        (lambda t: gd.custom_op(np.sum)(t), "one rule"),
+        (lambda t: scaled_power(t[0], [1, [2, 3]]), "rows differ"),
+        (lambda t: scaled_power(t, 1, 2, 3), "doesn't fit"),
         (lambda t: gd.custom_op(derivative=lambda out, x: 1)(np.sum)(t), "not element-wise"),
         (lambda t: gd.custom_op(vjp=lambda upstream, out, x: upstream)(np.sum)(t), "same shape"),
         (lambda t: gd.custom_op(vjp=lambda upstream, out, x: None)(np.sum)(t), "return"),

@@ -1,12 +1,17 @@
 """What a function can reach: noticing changes, random draws, and arrays that need no copy."""
 
+import collections
+import contextvars
+import functools
+import gc
+import os
 import random
 import types
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import interpolate, sparse, stats
 
 import tinygrad_gd as gd
 from tinygrad_gd.capture.fingerprints import checksum
@@ -233,3 +238,103 @@ def test_an_array_made_kept_and_then_changed():
 
     state = types.SimpleNamespace()
     assert gd.grad(cost)(1.0) == 300_000
+
+
+def edited(make, read, edit):
+    return pytest.param(make, read, edit, id=f"line {read.__code__.co_firstlineno}")
+
+
+def module_with(**values):
+    module = types.ModuleType("settings")
+    vars(module).update(values)
+    return module
+
+
+class Tagged(np.ndarray):
+    scale = 2.0
+
+
+def made_by_exec():
+    exec("class Settings: scale = 2.0", scope := {})
+    return scope["Settings"]()
+
+
+def triple(x):
+    x.scale = 6.0
+
+
+@pytest.mark.parametrize(
+    ("make", "read", "edit"),
+    [
+        edited(lambda: collections.ChainMap({}, {"a": 2.0}), lambda x: x["a"], lambda x: x.update(a=6.0)),
+        edited(lambda: {"a": 2.0}.values(), lambda x: sum(x), lambda x: gc.get_referents(x)[0].update(a=6.0)),
+        edited(lambda: {Model(): 0}, lambda x: sum(key.scale for key in x), lambda x: triple(*x)),
+        edited(Model, lambda x: sum(vars(x).values()), lambda x: setattr(x, "extra", 4.0)),
+        edited(lambda: module_with(scale=2.0), lambda x: getattr(x, "SCALE".lower()), triple),
+        edited(lambda: np.ones(1).view(Tagged), lambda x: x.scale, triple),
+        edited(made_by_exec, lambda x: x.scale, triple),
+        edited(lambda: pd.Series([1.0]), lambda x: x.attrs.get("a", 2.0), lambda x: x.attrs.update(a=6.0)),
+        edited(lambda: pd.Series([np.full(2, 2.0), np.ones(3)]), lambda x: x[0][0], lambda x: x[0].fill(6)),
+        edited(lambda: interpolate.PPoly([[2.0]], [0, 1]), lambda x: x(0.5), lambda x: x.c.fill(6)),
+        edited(lambda: functools.cache(lambda: np.full(1, 2.0)), lambda x: x()[0], lambda x: x().fill(6)),
+        edited(lambda: contextvars.ContextVar("a", default=2.0), lambda x: x.get(), lambda x: x.set(6.0)),
+    ],
+)
+def test_jit_sees_an_edit(make, read, edit):
+    state = make()
+    gradient = gd.jit(gd.grad(lambda t: t * read(state)))
+    assert [gradient(1.0), gradient(1.0)] == [2, 2]
+    edit(state)
+    assert gradient(1.0) == 6
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: globals()["weight".upper()],
+        lambda: eval("WEIGHT"),
+        lambda: float(os.getenv("WEIGHT")),
+        lambda: len(pd.DataFrame({"x": np.arange(9)}).query("x < @WEIGHT")),
+    ],
+)
+def test_jit_sees_a_name_that_is_given_as_text(read, monkeypatch):
+    gradient = gd.jit(gd.grad(lambda t: t * read()))
+    for weight in (2, 6):
+        monkeypatch.setitem(globals(), "WEIGHT", weight)
+        monkeypatch.setenv("WEIGHT", str(weight))
+        assert gradient(1.0) == weight
+
+
+def test_jit_sees_a_mapped_file_change(tmp_path):
+    writer = np.memmap(tmp_path / "x", float, "w+", shape=2)
+    reader = np.memmap(tmp_path / "x", float, "r", shape=2)
+    gradient = gd.jit(gd.grad(lambda t: t * reader.sum()))
+    assert gradient(1.0) == 0
+    writer[0] = 6
+    assert gradient(1.0) == 6
+
+
+def test_jit_follows_state_that_the_cost_changes_and_reads():
+    def annealed(t):
+        calls[0] += 1
+        return t * (calls[0] // 3)
+
+    calls, gradient = [0], gd.jit(gd.grad(annealed))
+    assert [gradient(1.0) for _ in range(12)] == [k // 3 for k in range(1, 13)]
+
+
+def test_logs_and_scratch_attributes_leave_jit_compiled():
+    class Fit:
+        def __init__(self):
+            self.calls, self.history, self.theta = 0, [], None
+
+        def cost(self, theta):
+            self.calls += 1
+            self.theta = theta
+            self.history.append(theta)
+            return self.theta**2
+
+    fit = Fit()
+    gradient = gd.jit(gd.grad(fit.cost))
+    assert [gradient(float(k)) for k in range(5)] == [0, 2, 4, 6, 8]
+    assert fit.calls <= 2 and gradient.compiled

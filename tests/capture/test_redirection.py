@@ -1,6 +1,7 @@
 """Idioms that NumPy's protocols don't reach, in every kind of function."""
 
 import cmath
+import collections
 import contextlib
 import dataclasses
 import doctest
@@ -259,6 +260,12 @@ def test_reloaded_module_uses_its_new_source(tmp_path):
     assert gd.grad(load(tmp_path / "physics.py", SOURCE.replace("2", "20")).f)(0.0) == -19
 
 
+def test_function_that_was_sent_to_a_worker_without_its_file_name(tmp_path):
+    f = load(tmp_path / "physics.py", SOURCE).f
+    f.__code__ = f.__code__.replace(co_filename="<dynamic-code>")  # as joblib's pickler does
+    assert gd.grad(f)(0.0) == -1
+
+
 def test_notebook_cell(monkeypatch):
     cell, names = SOURCE.partition("\n")[2], {"math": math}
     monkeypatch.setitem(linecache.cache, "<cell 1>", (len(cell), None, cell.splitlines(True), "<cell 1>"))
@@ -350,3 +357,71 @@ def test_data_of_a_graph_that_reruns_leaves_no_guard_on_its_numbers(f):
         result = run(f, lambda: list(map(wrap, nodes)), {}, root)
     assert all(node.dtype == bool for node, _ in root.guards)
     np.testing.assert_allclose(result.value, f(THETA, [2, 0]))
+
+
+@tiers
+@pytest.mark.parametrize("size", [3, 1000])
+def test_floating_point_errors_that_the_cost_asks_for(tier, size):
+    def cost(x):
+        try:
+            with np.errstate(over="raise"):
+                return np.mean(np.exp(x * np.ones(size)))
+        except FloatingPointError:
+            return 5 * x
+
+    gradient = tier(gd.grad(cost))
+    assert [gradient(0.0), gradient(1000.0)] == pytest.approx([1, 5])
+
+
+@tiers
+@pytest.mark.parametrize("f", [lambda t: t[0].as_integer_ratio()[0], lambda t: memoryview(t)[0]])
+def test_an_except_does_not_hide_that_a_tensor_is_no_array(f, tier):
+    def cost(t):
+        try:
+            return f(t)
+        except (AttributeError, TypeError):
+            return t[1]
+
+    with pytest.raises(gd.Error):
+        tier(gd.grad(cost))(THETA)
+
+
+@tiers
+def test_python_floats_do_not_widen_float32(tier):
+    def cost(t):
+        scale = 2 * math.exp(200 * float(t[0])) / math.exp(199 * t[0])  # past float32 on the way
+        scale += math.sqrt(t[1])
+        return np.sum(-scale * t)
+
+    theta = THETA.astype(np.float32)
+    value, gradient = tier(gd.value_and_grad(cost))(theta)
+    assert value.dtype == gradient.dtype == cost(theta).dtype == np.float32
+    assert value == pytest.approx(cost(theta), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda a: np.array(a.T),
+        lambda a: np.array(a, order="F"),
+        lambda a: np.asarray(a, order="C"),
+        lambda a: np.ascontiguousarray(a.T),
+        lambda a: np.asfortranarray(a.T),
+        lambda a: np.full((2, 3), a[0, 0], order="F"),
+        lambda a: np.array(a[0, 0]),
+        lambda a: np.full_like(a.T, a[0, 0], order="K", subok=False, device="cpu"),
+    ],
+)
+def test_conversions_share_memory_as_in_numpy(convert):
+    def f(t):
+        source = X * t
+        converted = convert(source)
+        converted.reshape(-1)[0] *= t[1]
+        return np.append(source, converted)
+
+    check(f)
+
+
+def test_parameters_in_a_subclass_of_dict():
+    gradient = gd.grad(lambda p: p["a"] * p["b"])(collections.OrderedDict(a=1.0, b=2.0))
+    assert type(gradient) is collections.OrderedDict and gradient == {"a": 2, "b": 1}

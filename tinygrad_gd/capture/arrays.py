@@ -14,6 +14,7 @@ from ..core.op import as_array, as_tensor, holds_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
 from ..errors import InputError, KindError
+from ..ops.cells import as_0d, is_contiguous
 from ..ops.shapes import as_shape
 from .ownership import is_labelled
 
@@ -33,34 +34,53 @@ def cast(x: Value, dtype: Any) -> Value:
 def array(
     object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
 ) -> Value:
-    """`order` is a layout in memory, which no value depends on."""
     x = cast(_stacked(object), dtype)
     x = x.reshape((1,) * (ndmin - x.ndim) + x.shape) if x.ndim < ndmin else x
-    return x.copy() if copy else x
+    return as_0d(np.copy(x, order or "K") if copy or not _is_laid_out(x, order) else x)
 
 
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Value:
-    return array(a, dtype, copy=copy)
+def _is_laid_out(x: Value, order: Any) -> bool:
+    return order not in ("C", "F") or (isinstance(x, Tensor) and is_contiguous(x if order == "C" else x.T))
+
+
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, device: Any = None) -> Value:
+    return array(a, dtype, copy=copy, order=order)
+
+
+def _scalar(kind: type, x: Any) -> Value:
+    x = asarray(x, kind)
+    return x if x.shape else x[()]
 
 
 def _finite(a: Any, dtype: Any = None, order: Any = None) -> Value:
-    x = asarray(a, dtype)
+    x = asarray(a, dtype, order)
     if not np.isfinite(x).all():
         raise InputError("The array must not contain infs or NaNs.")
     return x
 
 
-def full(shape: Any, fill_value: Value, dtype: Any = None, order: str = "C") -> Value:
+def full(shape: Any, fill_value: Value, dtype: Any = None, order: str = "C", *, device: Any = None) -> Value:
     if not holds_tensor(fill_value):
         return np.full(as_shape(shape), fill_value, dtype, order)  # type: ignore[call-overload]
-    return np.broadcast_to(asarray(fill_value, dtype), as_shape(shape)).copy()
+    return array(np.broadcast_to(asarray(fill_value, dtype), as_shape(shape)), order=order)
 
 
-def full_like(a: Any, fill_value: Value, dtype: Any = None, *, shape: Any = None) -> Value:
+def full_like(
+    a: Any,
+    fill_value: Value,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
+) -> Value:
     a = asarray(a)
     if dtype is None and a.dtype.kind in "biu" and asarray(fill_value).dtype.kind == "f":
         refuse_truncation(a.dtype, fill_value)
-    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
+    if order in "KA":
+        order = "F" if _is_laid_out(as_tensor(a), "F") and not _is_laid_out(as_tensor(a), "C") else "C"
+    return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
 
 
 def refuse_truncation(dtype: Any, value: Value) -> None:
@@ -111,12 +131,12 @@ MAKERS: dict[Any, Function] = {
     np.asarray: asarray,
     np.asanyarray: asarray,
     np.asarray_chkfinite: _finite,
-    np.ascontiguousarray: lambda a, dtype=None: array(a, dtype, copy=None, ndmin=1),
-    np.asfortranarray: lambda a, dtype=None: array(a, dtype, copy=None, ndmin=1),
+    np.ascontiguousarray: lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1),
+    np.asfortranarray: lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1),
     np.require: lambda a, dtype=None, requirements=None: asarray(a, dtype),
     np.full: full,
     np.full_like: full_like,
     np.arange: arange,
 }
 _SCALARS = np.float64, np.float32, np.longdouble, np.complex128, np.complex64, np.int64, np.int32, np.bool_
-MAKERS |= {kind: functools.partial(asarray, dtype=kind) for kind in _SCALARS}
+MAKERS |= {kind: functools.partial(_scalar, kind) for kind in _SCALARS}

@@ -99,7 +99,7 @@ def _may_err_unnoticed(survey: Survey) -> bool:
         names & _TYPE_TESTS
         or any(seen.catches for seen in codes)  # the error that we raise for what we lack
         or (names | survey.libraries) & SOLVERS  # a callback may use a tensor only to compare with
-        or survey.builtins & {"max", "min"}  # as they are, they branch, and don't share a tie
+        or survey.builtins & {"max", "min"}  # as they are, each is a branch for compiled code to guard
         or (names & PARSERS and any(seen.formats for seen in codes))  # it may read back what it wrote
     )
 

@@ -1,7 +1,7 @@
 """`redirect(f)`: what redirected code calls in place of `f`.
 
-A user's function gives its twin. A library's gives a call that looks at its arguments, and takes
-our version if they hold a tensor.
+A user's function gives its twin. A library's gives a call that looks at its arguments, and takes our version
+if they hold a tensor.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from .nests import tensors_in
 from .ownership import is_users, package_of
 from .shadows import SHADOWS, all_now, now, writable
 from .solvers import call_foreign, call_solver, is_solver
-from .standins import CONSUMERS, STANDINS, item, tolist
+from .standins import CONSUMERS, STANDINS, ErrorState, item, tolist
 from .twins import REDIRECTED, twin
 
 # These look at their caller's frame, or can't lose a gradient.
@@ -36,8 +36,8 @@ _CONTAINERS = {list, dict, set, str, tuple}
 _WRITE_TO_FIRST = {np.fill_diagonal, np.copyto, np.put, np.putmask, np.place, np.put_along_axis}
 _CALL_BACK = {"builtins", "functools", "_functools", "itertools", "numpy", "scipy", "pandas"}
 
-# Functions of `operator` and the like, whose versions are the hooks themselves.
-HOOKED: dict[Any, Function] = {np.fromiter: fromiter, print: text.show, **CONSUMERS}
+# Our versions of these are called whatever the arguments. `hooks` adds those of `operator` and the like.
+HOOKED: dict[Any, Function] = {np.fromiter: fromiter, np.errstate: ErrorState, **CONSUMERS}
 
 
 def redirect(function: Any) -> Any:
@@ -69,6 +69,8 @@ def redirect(function: Any) -> Any:
             return MethodType(twin(call), function)
         if package_of(kind) == "tinygrad_gd" and not SHADOWS:
             return function
+    if function is print or (kind in (FunctionType, MethodType) and _home(function) in ("logging", "tqdm")):
+        return text.showing(functools.partial(_call, function))
     return functools.partial(_call, function) if callable(function) else function
 
 
@@ -140,10 +142,8 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = (*args, *kwargs.values())
     if name in text.PARSERS and given:
         text.parsing(given[0], name)
-    if kind in (FunctionType, MethodType) and _home(function) in ("logging", "tqdm"):
-        text.shown(given)
     calls_back = any(map(_is_callback, given))
-    if calls_back and _home(function) in _CALL_BACK:
+    if calls_back and _home(function) in _CALL_BACK and function is not print:
         args, kwargs = tuple(map(_callback, args)), {key: _callback(arg) for key, arg in kwargs.items()}
     if known and function in HOOKED:
         return HOOKED[function](*args, **kwargs)

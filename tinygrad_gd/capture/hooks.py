@@ -24,6 +24,7 @@ from .nests import tensors_in
 from .ownership import is_labelled, is_table, is_users, package_of
 from .shadows import ORIGINALS, SHADOWS, all_now, now, writable
 from .standins import plain_counterpart
+from .standins import settled as settled
 from .text import parsing as parsing
 from .text import write
 from .twins import twin
@@ -221,7 +222,7 @@ def unpacked(x: Any, depth: int) -> Any:
 def caught() -> None:
     """The user's `except` must not turn something that we lack into a wrong gradient."""
     error, trace = sys.exception(), current.get()
-    if isinstance(error, AttributeError) and isinstance(error.obj, Tensor):
+    if type(error) is AttributeError and isinstance(error.obj, Tensor):
         if hasattr(plain_counterpart(error.obj), error.name or ""):
             error = UnsupportedError(f"`.{error.name}` has no derivative here. Use another NumPy function.")
     elif (

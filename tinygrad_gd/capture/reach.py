@@ -47,6 +47,7 @@ class Snapshot:
         generators = [*survey.generators, ("np.random", np.random), ("random", random)]
         self._states = [(label, generator, state_of(generator)) for label, generator in generators]
         self._serial, self.has_iterators = next_serial(), survey.hidden_state
+        self.has_caches = survey.has_caches
         self._mentions, self._reads_any = survey.mentions, survey.reads_any_attribute
 
     def _watch(self, label: str, test: str, now: str = "None", **objects: Any) -> None:

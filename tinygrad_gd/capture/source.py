@@ -30,9 +30,13 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def definition(code: CodeType) -> tuple[Definition, str | None] | None:
-    """A fresh tree of `code` and the name of the class around it; None if the source is gone or edited."""
-    for text in _texts(code):
+def definition(code: CodeType, home: Any = None) -> tuple[Definition, str | None] | None:
+    """A fresh tree of `code` and the name of the class around it; None if the source is gone or edited.
+
+    `home` is the file of its module. A function that joblib or Dask sent to a worker knows no other.
+    """
+    file = home if isinstance(home, str) and not linecache.getlines(code.co_filename) else code.co_filename
+    for text in _texts(code, file):
         try:
             with _quietly():
                 tree = ast.parse(text)
@@ -44,9 +48,9 @@ def definition(code: CodeType) -> tuple[Definition, str | None] | None:
     return None
 
 
-def _texts(code: CodeType) -> Iterator[str]:
+def _texts(code: CodeType, file: str) -> Iterator[str]:
     """The top-level statement around `code`, which is quick to parse; then the file; then the file anew."""
-    lines = linecache.getlines(code.co_filename)
+    lines = linecache.getlines(file)
     start, stop = code.co_firstlineno - 1, max(line or 0 for _, _, line in code.co_lines())
     if start < len(lines):
         while start and lines[start][:1] in " \t\n#)]}":
@@ -55,8 +59,8 @@ def _texts(code: CodeType) -> Iterator[str]:
             stop += 1
         yield "\n" * start + "".join(lines[start:stop])
         yield "".join(lines)
-    linecache.checkcache(code.co_filename)
-    yield "".join(linecache.getlines(code.co_filename))
+    linecache.checkcache(file)
+    yield "".join(linecache.getlines(file))
 
 
 def _candidates(tree: ast.AST, code: CodeType, owner: str | None) -> Iterator[tuple[Definition, str | None]]:

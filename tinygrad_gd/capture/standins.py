@@ -21,7 +21,7 @@ from ..core.op import as_tensor, holds_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
-from ..errors import LIBRARIES, KindError
+from ..errors import LIBRARIES, KindError, UnsupportedError
 from ..ops.exits import in_trace
 from ..ops.opaque import record_call
 from ..ops.routing import dispatch
@@ -139,7 +139,7 @@ def _extreme(builtin: Function, reduce: Function) -> Function:
     def standin(*args: Any, **kwargs: Any) -> Any:
         items = args[0] if len(args) == 1 else args
         if not isinstance(items, Tensor) or items.ndim != 1:
-            items = list(items)
+            items = list(map(settled, items))
             if not holds_tensor(items) or not all(map(_is_real, items)):
                 return builtin(items, **kwargs)
         if kwargs.get("key") or not len(items):
@@ -172,6 +172,41 @@ def plain_counterpart(x: Any) -> Any:
     if not isinstance(x, Tensor) or not in_trace(x):
         return x
     return hollow(x) if x.shape else x.dtype.type(0)
+
+
+def settled(x: Any) -> Any:
+    """`x`, or its value if it was kept from an earlier call: comparing with the best so far loses nothing.
+
+    A graph that will run again is left to refuse it, since the next call would have kept another.
+    """
+    if type(x) is Tensor and x.node.trace is not None and not in_trace(x):
+        trace = current.get()
+        if trace is not None and trace.root.guards is None:
+            return evaluate(x.node)
+    return x
+
+
+class ErrorState(np.errstate):
+    """Inside `np.errstate(all="raise")` nothing may be left for later, or for native code, to compute."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.trace = current.get() if "raise" in options.values() else None
+
+    def __enter__(self) -> None:
+        if self.trace is not None:
+            root = self.trace.root
+            if root.guards is not None:
+                raise root.refuse(
+                    UnsupportedError("Compiled code can't raise NumPy's floating-point errors.")
+                )
+            self.was_eager, root.eager = root.eager, True
+        super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        if self.trace is not None:
+            self.trace.root.eager = self.was_eager
+        super().__exit__(*error)
 
 
 def _isinstance(x: Any, kinds: Any) -> bool:

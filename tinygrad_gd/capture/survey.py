@@ -64,6 +64,7 @@ class Survey:
         self.libraries: set[str] = set()  # the libraries' own names for what is reached, whatever its alias
         self.hidden_state = False  # something may change unseen, as an iterator does
         self.hidden_code = False  # something may run that we can't look into
+        self.has_caches = False  # a call may fill one, and so add to what can be reached
 
         self._seen: dict[Any, Any] = {}
         self._waiting = [(x.__name__ if type(x) in _NAMED else type(x).__name__, x) for x in roots]
@@ -127,6 +128,7 @@ class Survey:
             self._waiting += [("self", x.__self__), (label, getattr(x, "__func__", None))]
             self.hidden_code |= x.__name__ in EDITORS and x.__name__ != label.rpartition(".")[2]
         elif kind in (property, functools.cached_property, staticmethod, classmethod, np.vectorize):
+            self.has_caches |= kind is functools.cached_property
             parts = ("fget", "fset", "func", "__func__", "pyfunc")
             self._follow(label, [getattr(x, part, None) for part in parts])
         else:
@@ -154,6 +156,7 @@ class Survey:
             if getattr(function, part):
                 self._slot(f"{label}.{part}", function, part)
         self._waiting += [(name, sys.modules.get(name)) for name in seen.imports]
+        self.has_caches |= not seen.imports <= sys.modules.keys()
         self.libraries.update(part for name in seen.imports for part in name.split("."))
         if seen.names & {"environ", "getenv"}:
             self._waiting.append(("os.environ", os.environ))
@@ -171,7 +174,10 @@ class Survey:
     def _contents(self, label: str, x: Any) -> bool:
         """Note an array, a table or a container, and follow the objects in it. False for anything else."""
         if isinstance(x, _CONTAINERS):
-            self._items(label, x if hasattr(x, "items") else dict(enumerate(x)) if _holds_objects(x) else {})
+            if isinstance(x, Mapping):
+                self._items(label, x)
+            elif _holds_objects(x):
+                self._items(label, dict(enumerate(x)))
         elif isinstance(x, np.ndarray) or is_table(x):
             for array in arrays_of(x):
                 if array.dtype == object and _holds_objects(array.flat[:100]):  # not a long column of text
@@ -208,7 +214,7 @@ class Survey:
         elif isinstance(x, MappingView):
             self._follow(label, gc.get_referents(x))
         elif hasattr(kind, "cache_info"):  # what it has cached may be edited, but one more entry is no change
-            held = gc.get_referents(x)
+            self.has_caches, held = True, gc.get_referents(x)
             self._follow(
                 label, [y for part in held for y in (part.values() if type(part) is dict else [part])]
             )

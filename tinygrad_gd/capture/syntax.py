@@ -25,9 +25,9 @@ _OPERATORS = {
 }
 
 
-def rewritten(code: CodeType, hooks: ModuleType) -> CodeType | None:
+def rewritten(code: CodeType, home: Any, hooks: ModuleType) -> CodeType | None:
     """The redirected form of `code`, or None if its source can't be had."""
-    found = definition(code)
+    found = definition(code, home)
     if found is None:
         return None
     node, owner = found
@@ -95,6 +95,15 @@ class _Redirect(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         name = _OPERATORS[type(node.op)]
         return _call("binary", node, name, self.operand(node.left), self.operand(node.right))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if all(isinstance(op, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for op in node.ops):
+            sides = [node.left, *node.comparators]
+            node.left, *node.comparators = [
+                side if isinstance(side, ast.Constant) else _call("settled", side, side) for side in sides
+            ]
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         if isinstance(node.ctx, ast.Load):

@@ -1,14 +1,13 @@
 """Text made from a tensor. It may be shown, but a number that is read back from it has lost its gradient.
 
 `float(f"{t:.3f}")` is refused by the text itself. Text that has been joined, or written to a file for another
-program, can't be followed. So while there is any that wasn't printed or logged, no number may be parsed.
+program, can't be followed. So after any is made, other than in a call to print or log, parsing is refused.
 """
 
 from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 from ..core.graph import Node, evaluate
@@ -25,7 +24,7 @@ _READERS = words("loadtxt genfromtxt fromstring read_csv read_table load loads l
 EVALUATORS = words("eval exec query")  # these look at their caller's frame, so can't be wrapped
 PARSERS = _CONVERTERS | _READERS | EVALUATORS
 
-_UNSHOWN: weakref.WeakKeyDictionary[Trace, set[str]] = weakref.WeakKeyDictionary()
+_AT_LARGE: weakref.WeakSet[Trace] = weakref.WeakSet()  # the calls in which such text may be anywhere
 
 
 class Text(str):
@@ -54,13 +53,13 @@ def _refusal(root: Trace) -> Error:
     )
 
 
-@implements(str)
+@implements("text")
 def written(node: Node, text: str) -> str:
     """`text`, which shows the value of `node`."""
     trace = node.trace
     if trace is None or not trace.root.open or not (trace.differentiating or trace.root.guards is not None):
         return text
-    _UNSHOWN.setdefault(trace.root, set()).add(text)
+    _AT_LARGE.add(trace.root)
     marked = Text(text)
     marked.root = trace.root
     return marked
@@ -86,30 +85,26 @@ def write(function: Function, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _unshown() -> set[str]:
+def showing(function: Function) -> Function:
+    """`print` or a logger, before its arguments are worked out. The text made for them goes no further."""
     trace = current.get()
-    return _UNSHOWN.get(trace.root, set()) if trace is not None else set()
+    if trace is None or trace.root in _AT_LARGE:
+        return function
 
+    def show(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if kwargs.get("file") in (None, sys.stdout, sys.stderr):
+            _AT_LARGE.discard(trace.root)
+        return result
 
-def shown(items: Iterable[Any]) -> None:
-    """These went to a person, not to a program."""
-    if unshown := _unshown():
-        lines = [item for item in items if isinstance(item, str)]
-        unshown -= {text for text in unshown if any(text in line for line in lines)}
-
-
-def show(*items: Any, **options: Any) -> None:
-    """`print`."""
-    lines = [str(item) for item in items]
-    print(*lines, **options)
-    if options.get("file") in (None, sys.stdout, sys.stderr):
-        shown(lines)
+    return show
 
 
 def parsing(source: Any, parser: str) -> Any:
     """`source`, about to be given to one of `PARSERS`."""
-    if _unshown() and (parser in _READERS or _has_digits(source)):
-        raise _refusal(current.get().root)  # type: ignore[union-attr]
+    trace = current.get()
+    if trace is not None and trace.root in _AT_LARGE and (parser in _READERS or _has_digits(source)):
+        raise _refusal(trace.root)
     return source
 
 

@@ -20,7 +20,7 @@ def twin(function: Any) -> Any:
     if id(old) not in REDIRECTED:
         from . import hooks
 
-        _remember(old, rewritten(old, hooks))
+        _remember(old, rewritten(old, function.__globals__.get("__file__"), hooks))
     code = REDIRECTED[id(old)]
     if not code:
         return function
