@@ -69,6 +69,12 @@ def test_three_derivatives_at_zeros_and_ties(ours, by_hand, at):
         (lambda x: np.maximum.accumulate(x)[-1], [2, 2, 2], [1 / 3] * 3),
         (lambda q: np.quantile([0, 1, 4], q), 0.5, 4),
         (lambda x: np.interp(x, [0, 1, 2], [0, 1, 4]), 1, 2),
+        (lambda x: np.interp(x, [0, 1], [0, 1], left=0), 0, 0.5),
+        (lambda q: np.quantile([0, 1, 4], q), 1, 6),
+        (lambda x: np.mean(x, where=x > 0), [0, 1, 2], [0, 0.5, 0.5]),
+        (lambda x: la.norm(x[1:], x[0]), [1, 1, 1], [-2 * np.log(2), 1, 1]),
+        (lambda x: np.sum(la.pinv(x, 1e-6)), np.eye(2), -np.ones((2, 2))),
+        (lambda x: np.sum(np.sqrt(la.cholesky(x))), [[1, 1], [1, 2]], [[0.25, 0], [0, 0.25]]),
         (np.std, [0.1, 0.1, 0.1], [0, 0, 0]),
         (la.norm, [0, 0], [0, 0]),
         (lambda x: la.norm(x, 3), [0, 0], [0, 0]),
@@ -84,6 +90,66 @@ def test_kinks_and_repeated_values(grad, cost, at, expected):
 
 
 REPEATED = ROTATION @ np.diag([1.0, 1.0, 3.0]) @ ROTATION.T  # equal up to rounding
+
+
+@pytest.mark.parametrize("lowest", [lambda x: la.eigvalsh((x + x.T) / 2)[0], lambda x: la.norm(x, -2)])
+def test_values_that_are_equal_up_to_rounding_share_their_gradient(grad, lowest):
+    pair = ROTATION[:, :2]
+    np.testing.assert_allclose(grad(lowest)(REPEATED), pair @ pair.T / 2, atol=1e-14)
+
+
+def test_small_values_that_differ_are_no_tie(grad):
+    values = np.array([1e-15, 1e-14, 1])
+    np.testing.assert_allclose(grad(lambda x: np.log(la.eigvalsh(np.diag(x))).sum())(values), 1 / values)
+
+
+def test_pinv_allows_for_the_singular_values_that_it_cuts_off(grad):
+    def cost(x):
+        return la.pinv(ROTATION @ (np.diag([1, 4e-9, 2e-9]) + 1e-9 * x * A[::-1] / 9), 3e-9)[1, 2]
+
+    assert grad(cost)(0.5) == pytest.approx(central_difference(cost, 0.5, 1e-3), rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:Polyfit")
+@pytest.mark.parametrize(
+    "fit", [lambda x, y: la.lstsq(np.vander(x, 2).astype("f4"), y)[0], lambda x, y: np.polyfit(x, y, 1)]
+)
+def test_a_fit_in_float32_cuts_off_what_numpy_does(grad, fit):
+    x = np.linspace(1999, 2001, 10_000, dtype=np.float32)
+    slope = grad(lambda t: fit(x, t * (x - 2000))[0])(np.float32(1))
+    assert slope == pytest.approx(fit(x, x - 2000)[0], rel=1e-2)
+
+
+def test_narrow_data_costs_the_gradient_no_digits(grad):
+    data = np.array([200, 7, 3])
+    for dtype in ("u1", "i2", "f4"):
+        x = data.astype(dtype)
+        np.testing.assert_allclose(grad(lambda t, x=x: np.sum(t / x))(W[:3]), 1 / data, rtol=1e-14)
+        expected = data ** W[:3] * np.log(data)
+        np.testing.assert_allclose(grad(lambda t, x=x: np.sum(x**t))(W[:3]), expected, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.quantile(np.repeat(x, 2), np.linspace(0, 1, 41)),
+        lambda x: np.geomspace(x[0], x, 4)[-1],
+        lambda x: np.interp(x, [3, 2, 1], x[:3]),
+        lambda x: np.median(x + [0, 0, np.inf, np.inf]),
+        lambda x: la.cond(np.outer(x, [1, 1, 0, 0]), 1),
+        lambda x: np.angle(x * GAP),
+    ],
+)
+def test_values_that_a_cost_may_compare_are_numpys_to_the_last_bit(function):
+    x = np.array([0.3, 7.7, 0.1, 1.9])
+    np.testing.assert_array_equal(function(gd.Tensor(x)).value, function(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("p", [-3, -2.5, -1.5, -1, -0.5, 1.5, 2, 3, 7.5])
+def test_compiled_powers_at_the_ends_of_the_range(p):
+    x = np.array([-np.inf, -2, -0.0, 0, 1e-310, 0.3, 1e300, np.inf, np.nan])
+    np.testing.assert_allclose(gd.jit(lambda x: x**p)(x), x**p, rtol=1e-14)
 
 
 @pytest.mark.parametrize("top", [lambda x: la.eigh(x)[1][:, -1], lambda x: la.svd(x)[0][:, 0]])
@@ -213,6 +279,12 @@ def test_a_nan_that_is_kept_reaches_the_result(function):
         (lambda x: np.split(x, 3), "array_split"),
         (lambda x: np.quantile(x, 50), "between 0 and 1"),
         (lambda x: la.inv(x), "square"),
+        (lambda x: np.sum(x, where=np.ones((4, 4), bool)), "where"),
+        (lambda x: np.polyder(x, -1), "-1 times"),
+        (lambda x: np.geomspace(x, 0), "linspace"),
+        (lambda x: np.histogram(x, [3, 2, 1]), "rises"),
+        (lambda x: np.stack([x], dtype=int), "lose digits"),
+        (lambda x: np.percentile(x, 5, weights=W, method="inverted_cdf"), "weights"),
         (lambda x: np.convolve(x, x, "middle"), "middle"),
     ],
 )

@@ -148,7 +148,7 @@ def test_float32_gives_the_dtypes_that_numpy_gives(case):
     assert all(x.dtype == np.float32 for x in gradient.values())
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if "sliding_window_view" not in case])
+@pytest.mark.parametrize("case", CASES)
 def test_a_result_is_a_view_exactly_where_it_is_in_numpy(case):
     def overwritten(theta):
         copies = {name: x * 1 for name, x in theta.items()}

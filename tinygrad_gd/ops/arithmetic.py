@@ -8,9 +8,33 @@ import numpy as np
 
 from ..core.graph import Value
 from ..core.op import Elementwise, as_node, as_tensor, elementwise
-from ..core.table import implements
+from ..core.table import Function, implements
 from ..core.tensor import wrap
 from .landmarks import known
+
+
+def as_float(x: Value) -> Value:
+    """x as a tensor, in which integers and booleans have become float64."""
+    x = as_tensor(float(x) if type(x) is int else x)
+    return x if x.dtype.kind in "fc" else x.astype(float)
+
+
+def as_double(x: Value) -> Value:
+    """x as a tensor of float64 or complex128, for the functions that NumPy works out in nothing less."""
+    x = as_tensor(x)
+    return converted(x, np.promote_types(x.dtype, float))
+
+
+def widened(x: Value, out: Value) -> Value:
+    """An input in the precision of the result. By itself, np.log of 8-bit data would have three digits."""
+    narrow = hasattr(x, "dtype") and x.dtype.itemsize < out.dtype.itemsize
+    return x.astype(out.dtype) if narrow else x
+
+
+def squared(x: Value) -> Value:
+    """|x|², which unlike abs has no kink."""
+    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x
+
 
 ADD = elementwise(
     np.add,
@@ -35,7 +59,7 @@ MULTIPLY = elementwise(
 )
 DIVIDE = elementwise(
     np.divide,
-    lambda out, a, b: np.divide(1, b),
+    lambda out, a, b: np.divide(1, widened(b, out)),
     lambda out, a, b: -out / b,
     formula="{0} / {1}",
     latex=r"\frac{{{0}}}{{{1}}}",
@@ -67,20 +91,32 @@ def _power_by_base(out: Value, x: Value, p: Value) -> Value:
 
 
 def _power_by_exponent(out: Value, x: Value, p: Value) -> Value:
-    return out * np.log(np.where((x == 0) & (np.real(p) > 0), 1, x))  # 0**p is flat for p > 0
+    flat = (x == 0) & (np.real(p) > 0)  # 0**p is 0 for every such p
+    return out * np.log(np.where(flat, 1, widened(x, out)))
+
+
+def by_squaring(multiply: Function, base: Value, n: int) -> Value:
+    """The product of n ≥ 1 copies of `base`, in log n steps."""
+    if n == 1:
+        return base
+    half = by_squaring(multiply, multiply(base, base), n // 2)
+    return multiply(base, half) if n % 2 else half
 
 
 def _power_by_products(x: Value, p: Value) -> Value:
+    """A small whole or half power, without the slow call to pow."""
     exponent = known(p)
     if not exponent or x.dtype.kind != "f" or x.dtype != (x**p).dtype:
         return None
+    if exponent == 0.5:
+        return np.sqrt(x)  # as in NumPy
+    if exponent % 1:
+        x = np.where((x == 0) | (x == -np.inf), np.abs(x), x)  # pow ignores these two signs; sqrt doesn't
+    if exponent == -0.5:
+        return 1 / np.sqrt(x)  # 1 / x could overflow
     base = x if exponent > 0 else 1 / x
-    whole, result = int(abs(exponent)), np.sqrt(base) if exponent % 1 else None
-    while whole:
-        if whole % 2:
-            result = base if result is None else result * base
-        whole, base = whole // 2, base * base
-    return result
+    power = by_squaring(np.multiply, base, int(abs(exponent)))
+    return power * np.sqrt(base) if exponent % 1 else power
 
 
 POWER = elementwise(
@@ -105,8 +141,13 @@ STOP_GRADIENT = Elementwise(
 )
 
 
+def converted(x: Value, dtype: Any) -> Value:
+    """What the keyword `dtype=` asks for. None asks for nothing."""
+    return as_tensor(x) if dtype is None else astype(x, dtype, copy=False)
+
+
 @implements(np.astype)
-def astype(x: Value, dtype: Any, copy: bool = True) -> Value:
+def astype(x: Value, dtype: Any, copy: bool = True, *, device: Any = None) -> Value:
     x = as_tensor(x)
     if x.dtype != dtype:
         return ASTYPE(x, dtype=np.dtype(dtype))
@@ -120,14 +161,18 @@ IMAG = Elementwise("imag", lambda z: np.asarray(z).imag[()], lambda out, z: -1j,
 
 @implements(np.real)
 def real(val: Value) -> Value:
+    val = as_tensor(val)
     return REAL(val) if val.dtype.kind == "c" else val
 
 
 @implements(np.imag)
 def imag(val: Value) -> Value:
+    val = as_tensor(val)
     return IMAG(val) if val.dtype.kind == "c" else np.zeros(val.shape, val.dtype)[()]
 
 
 @implements(np.conjugate)
 def conjugate(x: Value) -> Value:
-    return REAL(x) - 1j * IMAG(x) if x.dtype.kind == "c" else np.positive(x)
+    if x.dtype.kind == "c":
+        return REAL(x) - 1j * IMAG(x)
+    return x.astype(np.int8) if x.dtype == bool else np.positive(x)

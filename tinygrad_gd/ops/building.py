@@ -12,19 +12,24 @@ from ..core.op import as_tensor
 from ..core.table import Function, implements
 from ..core.tensor import wrap
 from ..errors import InputError
+from .arithmetic import as_double, as_float, converted
 from .memory import laid_out, order_of
-from .totals import as_float
+from .products import factors
 
 
 @implements(np.full_like)
 def full_like(
-    a: Value, fill_value: Value, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+    a: Value,
+    fill_value: Value,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Value:
     """Always a tensor, so that values with gradients can be written into it."""
-    a = as_tensor(a)
-    fill = as_tensor(
-        fill_value if np.ndim(fill_value) or hasattr(fill_value, "dtype") else np.array(fill_value)
-    )
+    a, fill = factors(a, fill_value)
     full = np.broadcast_to(fill.astype(dtype or a.dtype), a.shape if shape is None else shape)
     return wrap(laid_out(full.node, order_of(a.node))) if order == "K" and shape is None else full.copy(order)
 
@@ -49,14 +54,14 @@ atleast_3d = implements(np.atleast_3d)(_at_least((None, None, None), (None, ...,
 
 
 @implements(np.hstack)
-def hstack(tup: Iterable[Value], *, dtype: Any = None) -> Value:
+def hstack(tup: Iterable[Value], *, dtype: Any = None, casting: Any = "same_kind") -> Value:
     parts = [atleast_1d(x) for x in tup]
-    return np.concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
+    return np.concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype, casting=casting)
 
 
 @implements(np.vstack, *filter(None, [getattr(np, "row_stack", None)]))
-def vstack(tup: Iterable[Value], *, dtype: Any = None) -> Value:
-    return np.concatenate([atleast_2d(x) for x in tup], dtype=dtype)
+def vstack(tup: Iterable[Value], *, dtype: Any = None, casting: Any = "same_kind") -> Value:
+    return np.concatenate([atleast_2d(x) for x in tup], dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)
@@ -87,15 +92,14 @@ def block(arrays: Any) -> Value:
             return as_tensor(item)
         parts = [join(part, level - 1) for part in item]
         ndim = max(level, *(part.ndim for part in parts))
-        return np.concatenate(
-            [part.reshape((1,) * (ndim - part.ndim) + part.shape) for part in parts], -level
-        )
+        parts = [part.reshape((1,) * (ndim - part.ndim) + part.shape) for part in parts]
+        return np.concatenate(parts, -level)
 
     return join(arrays, depth(arrays)).copy()
 
 
 @implements(np.broadcast_arrays)
-def broadcast_arrays(*args: Value) -> tuple[Value, ...]:
+def broadcast_arrays(*args: Value, subok: bool = False) -> tuple[Value, ...]:
     tensors = [as_tensor(x) for x in args]
     return tuple(np.broadcast_to(x, np.broadcast_shapes(*(x.shape for x in tensors))) for x in tensors)
 
@@ -116,6 +120,8 @@ def linspace(
     retstep: bool = False,
     dtype: Any = None,
     axis: int = 0,
+    *,
+    device: Any = None,
 ) -> Value:
     start, stop, num = as_float(start), as_float(stop), int(num)
     if num < 0:
@@ -134,16 +140,29 @@ def linspace(
 
 @implements(np.logspace)
 def logspace(
-    start: Value, stop: Value, num: int = 50, endpoint: bool = True, base: Value = 10.0, *, axis: int = 0
+    start: Value,
+    stop: Value,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Value = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Value:
     start, stop, base = broadcast_arrays(start, stop, base) if np.ndim(base) else (start, stop, base)
-    return np.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis)
+    return converted(np.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis), dtype)
 
 
 @implements(np.geomspace)
-def geomspace(start: Value, stop: Value, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Value:
-    start, stop = (as_float(x) * np.float64(1) for x in (start, stop))
-    return np.moveaxis(start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint)), 0, axis)
+def geomspace(
+    start: Value, stop: Value, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Value:
+    start, stop = map(as_double, factors(start, stop))
+    if not (np.all(start) and np.all(stop)):
+        raise InputError("A geometric sequence can't start or stop at 0. Use np.linspace.")
+    points = start * np.exp(linspace(0.0, np.log(stop / start), num, endpoint))
+    if endpoint and num > 1:
+        points[-1] = stop  # exactly, with no rounding error
+    return converted(np.moveaxis(points, 0, axis), dtype)
 
 
 @implements(np.select)

@@ -16,6 +16,9 @@ from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import implements
 from ..errors import InputError
+from .arithmetic import converted
+from .diagonals import diagonal
+from .products import dot, factors
 
 Labels = list[Any]  # one for each axis. The axes under "..." are numbered from the right: -1, -2, ...
 Term = tuple[Value, Labels]
@@ -39,16 +42,18 @@ def _contract(a: Term, b: Term, needed: Labels) -> Term:
     """The product of two terms, summed over the labels that are not `needed`."""
     a, b = _summed(a, needed + b[1]), _summed(b, needed + a[1])
     left, right = [k for k in a[1] if k not in b[1]], [k for k in b[1] if k not in a[1]]
-    batch, inner = ([k for k in a[1] if k in b[1] and (k in needed) == keep] for keep in (True, False))
-    if not inner or (batch and not (left and right)):
+    both = [k for k in a[1] if k in b[1]]
+    batch, inner = [k for k in both if k in needed], [k for k in both if k not in needed]
+    if not inner or (batch and not (left and right)):  # no matrix product is worth making
         labels = a[1] + right
         x, y = (_arranged(term, *[[k] for k in labels]) if term[1] else term[0] for term in (a, b))
         return _summed((x * y, labels), needed)
-    product = _arranged(a, *filter(None, [batch, left, inner])) @ _arranged(
-        b, *filter(None, [batch, inner, right])
+    x, y = (
+        _arranged(a, *filter(None, [batch, left, inner])),
+        _arranged(b, *filter(None, [batch, inner, right])),
     )
     lengths = dict(zip(a[1] + b[1], a[0].shape + b[0].shape))
-    return product.reshape([lengths[k] for k in batch + left + right]), batch + left + right
+    return (x @ y).reshape([lengths[k] for k in batch + left + right]), batch + left + right
 
 
 def _parse(arguments: Sequence[Any]) -> tuple[list[Term], Labels]:
@@ -72,7 +77,7 @@ def _parse(arguments: Sequence[Any]) -> tuple[list[Term], Labels]:
     def spelled(labels: Labels, width: int) -> Labels:
         return [j for k in labels for j in (range(-width, 0) if k is ... else [k])]
 
-    tensors = [as_tensor(array) for array in arrays]
+    tensors = factors(*arrays)
     widths = [x.ndim - len(labels) + 1 if ... in labels else 0 for x, labels in zip(tensors, lists)]
     terms = [(x, spelled(labels, width)) for x, labels, width in zip(tensors, lists, widths)]
     fits = len(lists) == len(tensors) and all(x.ndim == len(labels) for x, labels in terms)
@@ -95,7 +100,7 @@ def _tidied(x: Value, labels: Labels, lengths: dict[Any, int]) -> Term:
     for k in labels:
         if labels.count(k) > 1:
             pair = [axis for axis, label in enumerate(labels) if label == k][:2]
-            x, labels = np.diagonal(x, 0, *pair), [j for i, j in enumerate(labels) if i not in pair] + [k]
+            x, labels = diagonal(x, 0, *pair), [j for i, j in enumerate(labels) if i not in pair] + [k]
     return x, labels
 
 
@@ -103,8 +108,10 @@ def _tidied(x: Value, labels: Labels, lengths: dict[Any, int]) -> Term:
 def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None) -> Value:
     terms, output = _parse(arguments)
     sizes = [(k, n) for x, labels in terms for k, n in zip(labels, x.shape)]
-    lengths = dict(sorted(sizes, key=lambda pair: pair[1] != 1))
-    terms = [_tidied(x if dtype is None else x.astype(dtype), labels, lengths) for x, labels in terms]
+    lengths = dict(sorted(sizes, key=lambda pair: pair[1] != 1))  # a length of 1 gives way to any other
+    # Part of the sum may be over a mask or small integers alone, and must not be taken in their dtype.
+    dtype = np.result_type(*[x.dtype for x, _ in terms]) if dtype is None else dtype
+    terms = [_tidied(converted(x, dtype), labels, lengths) for x, labels in terms]
 
     def needed(pair: tuple[int, ...]) -> Labels:
         return output + [k for i, (_, labels) in enumerate(terms) if i not in pair for k in labels]
@@ -121,7 +128,7 @@ def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None) -> Value:
 
 @implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = factors(a, b)
     first, second = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     first, second = normalize_axis_tuple(first, a.ndim), normalize_axis_tuple(second, b.ndim)
     if [a.shape[k] for k in first] != [b.shape[k] for k in second]:
@@ -133,7 +140,7 @@ def tensordot(a: Value, b: Value, axes: Any = 2) -> Value:
 
 @implements(np.inner)
 def inner(a: Value, b: Value) -> Value:
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = factors(a, b)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
@@ -149,13 +156,14 @@ def vdot(a: Value, b: Value) -> Value:
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Value, b: Value, *, axis: int = -1) -> Value:
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = factors(a, b)
     a, b = np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise InputError(
             f"Vectors of lengths {a.shape[-1]} and {b.shape[-1]} have no dot product. Check `axis`."
         )
-    return (a.conj() * b).sum(-1)
+    products = a.conj() * b
+    return products.sum(-1, products.dtype)
 
 
 implements(np.linalg.matmul)(lambda a, b: as_tensor(a) @ b)
@@ -166,7 +174,7 @@ if hasattr(np, "matvec"):  # new in NumPy 2.2
 
 @implements(np.kron)
 def kron(a: Value, b: Value) -> Value:
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = factors(a, b)
     pairs = list(itertools.zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
     a, b = a.reshape([k for m, _ in pairs for k in (m, 1)]), b.reshape([k for _, n in pairs for k in (1, n)])
     return (a * b).reshape([m * n for m, n in pairs])
@@ -176,7 +184,7 @@ def kron(a: Value, b: Value) -> Value:
 def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None) -> Value:
     if axis is not None:
         axisa = axisb = axisc = axis
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = factors(a, b)
     u, v = list(np.moveaxis(a, axisa, 0)), list(np.moveaxis(b, axisb, 0))
     if not {len(u), len(v)} <= {2, 3}:
         raise InputError(f"A cross product needs 2 or 3 components, not {len(u)} and {len(v)}. Check `axis`.")
@@ -188,6 +196,8 @@ def cross(a: Value, b: Value, axisa: int = -1, axisb: int = -1, axisc: int = -1,
 
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Sequence[Value]) -> Value:
+    if len(arrays) == 2:
+        return dot(*arrays)
     terms: list[Term] = [(as_tensor(x), [k, k + 1]) for k, x in enumerate(arrays)]
     if len(terms) < 2 or any(a.shape[-1] != b.shape[0] for (a, _), (b, _) in itertools.pairwise(terms)):
         raise InputError(f"Shapes {[x.shape for x, _ in terms]} don't form a chain of matrices. Check them.")

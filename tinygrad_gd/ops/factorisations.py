@@ -16,7 +16,8 @@ import numpy as np
 from ..core.graph import Node, Shape, Value
 from ..core.table import Function, implements
 from ..errors import InputError, UnsupportedError
-from .linalg import INVERSE_OR_NAN, MatrixOp, adjoint, matrices, named
+from .arithmetic import STOP_GRADIENT
+from .linalg import INVERSE_OR_NAN, MatrixOp, adjoint, matrices, mirrored, named
 from .ordering import share_ties
 from .zeroing import ONLY
 
@@ -72,6 +73,13 @@ def _apart(gaps: Value, values: Value) -> Value:
     return gaps + np.where(np.abs(gaps) > _tolerance(values) * scale, 0, gaps.dtype.type(np.nan))
 
 
+def _shared(upstream: Value, values: Value) -> Value:
+    """Sorted values that are equal up to rounding are a tie, and share their gradient."""
+    values = STOP_GRADIENT(values)
+    steps = np.abs(np.diff(values, prepend=values[..., :1])) > _tolerance(values) * np.abs(values)
+    return share_ties(upstream.real, np.cumsum(steps, -1))
+
+
 def _over_gaps(x: Value, values: Value, reached: Value) -> Value:
     """x[i, j] / (values[j] - values[i]) off the diagonal, in the columns that are reached."""
     gaps = _apart(values[..., None, :] - values[..., :, None], values)
@@ -89,7 +97,7 @@ def _in_phase(upstream: Value, vectors: Value, real: Value) -> Value:
 def _eigh_rule(upstreams: list[Value], masks: list[Value], factors: list[Value], lower: bool) -> Value:
     w, v = factors[0].real, factors[1]
     by_vectors = _in_phase(upstreams[1], v, _eye(w)[:, :1] if lower else _eye(w)[:, -1:])
-    inner = _diagonal(share_ties(upstreams[0].real, w)) + _over_gaps(adjoint(v) @ by_vectors, w, masks[1])
+    inner = _diagonal(_shared(upstreams[0], w)) + _over_gaps(adjoint(v) @ by_vectors, w, masks[1])
     return v @ inner @ adjoint(v)
 
 
@@ -113,9 +121,8 @@ def _svd_side(upstream: Value, mask: Value, u: Value, s: Value) -> tuple[Value, 
         by_extra = extra @ (adjoint(upstream[..., k:]) @ u[..., :k])
         if extra.shape[-1] > 1 or u.dtype.kind == "c":  # and are free to turn among themselves
             spin = adjoint(extra) @ upstream[..., k:]
-            by_extra = by_extra + _nan_unless_equal(spin, adjoint(spin), upstream).sum(
-                (-2, -1), keepdims=True
-            )
+            poison = _nan_unless_equal(spin, adjoint(spin), upstream)
+            by_extra = by_extra + poison.sum((-2, -1), keepdims=True)
         upstream, mask, u = upstream[..., :k] - by_extra, mask[..., :k] | seen, u[..., :k]
     overlap, row = adjoint(u) @ upstream, s[..., None, :]
     turn = _over_gaps(overlap, s, mask)
@@ -141,7 +148,7 @@ def _svd_rule(upstreams: list[Value], masks: list[Value], factors: list[Value], 
     u, vh = u[..., : s.shape[-1]], vh[..., : s.shape[-1], :]
     if u.dtype.kind == "c":  # a pair of vectors is free to turn together, so the cost must not see that
         by_u = by_u + _nan_unless_equal(phase_u, -phase_v, upstreams[0])
-    return (u * share_ties(upstreams[1].real, s)[..., None, :] + by_u) @ vh + u @ adjoint(by_v)
+    return (u * _shared(upstreams[1], s)[..., None, :] + by_u) @ vh + u @ adjoint(by_v)
 
 
 def _svd_shapes(m: int, n: int, full: bool) -> list[Shape]:
@@ -152,10 +159,9 @@ def _svd_shapes(m: int, n: int, full: bool) -> list[Shape]:
 def _qr_rule(upstreams: list[Value], masks: list[Value], factors: list[Value]) -> Value:
     q, r = factors
     m = r @ adjoint(np.triu(upstreams[1])) - adjoint(upstreams[0]) @ q
-    mirrored = np.tril(m, -1) + adjoint(np.tril(m, -1)) + ONLY(m.real, _eye(r))
     pivots = np.diagonal(r, 0, -2, -1)
     r = np.where(_eye(r), _apart(pivots[..., None, :], pivots), r)
-    return (upstreams[0] + q @ mirrored) @ adjoint(INVERSE_OR_NAN(r))
+    return (upstreams[0] + q @ mirrored(m)) @ adjoint(INVERSE_OR_NAN(r))
 
 
 EIGH = Factorisation(
@@ -189,8 +195,11 @@ def eig(a: Value) -> Any:
 
 
 @implements(np.linalg.svd)
-def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    u, s, vh = SVD.factors(matrices(a, square=False), full=bool(full_matrices and compute_uv))
+def svd(a: Value, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+    if hermitian and compute_uv:
+        raise UnsupportedError("The vectors of np.linalg.svd have no derivative with `hermitian`. Use eigh.")
+    a = mirrored(matrices(a)) if hermitian else matrices(a, square=False)
+    u, s, vh = SVD.factors(a, full=bool(full_matrices and compute_uv))
     s = np.abs(s.real)  # changes no value, but a singular value of 0 is a kink of the same kind
     return named(np.linalg.svd)(u, s, vh) if compute_uv else s
 

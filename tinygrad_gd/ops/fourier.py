@@ -11,7 +11,7 @@ from ..core.graph import Node, Value
 from ..core.op import Op, as_tensor
 from ..core.table import Function, implements
 from ..errors import InputError
-from .totals import as_float
+from .arithmetic import as_float
 
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 

@@ -12,7 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..core.graph import Node, Shape, Value
 from ..core.op import as_tensor
 from ..core.table import implements
-from ..errors import InputError
+from ..errors import InputError, KindError
+from .arithmetic import converted
 from .linear import Linear
 
 
@@ -51,17 +52,28 @@ def _check_shapes(shapes: Iterable[Shape], verb: str) -> None:
         )
 
 
+def _parts(arrays: Iterable[Value], dtype: Any, casting: Any) -> list[Value]:
+    parts = [as_tensor(array) for array in arrays]
+    if dtype is None:
+        return parts
+    if not all(np.can_cast(part.dtype, dtype, casting) for part in parts):
+        raise KindError(f"Joining these as {np.dtype(dtype)} would lose digits. Convert them first.")
+    return [converted(part, dtype) for part in parts]
+
+
 @implements(np.stack)
-def stack(arrays: Iterable[Value], axis: int = 0, *, dtype: Any = None) -> Value:
-    parts = [as_tensor(array) if dtype is None else as_tensor(array).astype(dtype) for array in arrays]
+def stack(arrays: Iterable[Value], axis: int = 0, *, dtype: Any = None, casting: Any = "same_kind") -> Value:
+    parts = _parts(arrays, dtype, casting)
     _check_shapes((part.shape for part in parts), "stack")
     return STACK(*parts, axis=normalize_axis_index(axis, parts[0].ndim + 1))
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Iterable[Value], axis: int | None = 0, *, dtype: Any = None) -> Value:
-    arrays = arrays if dtype is None else [as_tensor(array).astype(dtype) for array in arrays]
-    parts = [as_tensor(array) if axis is not None else as_tensor(array).reshape(-1) for array in arrays]
+def concatenate(
+    arrays: Iterable[Value], axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Value:
+    parts = _parts(arrays, dtype, casting)
+    parts = [part.reshape(-1) for part in parts] if axis is None else parts
     axis = normalize_axis_index(axis or 0, min(part.ndim for part in parts))
     _check_shapes(((*part.shape[:axis], -1, *part.shape[axis + 1 :]) for part in parts), "concatenate")
     edges = tuple(itertools.accumulate((part.shape[axis] for part in parts), initial=0))

@@ -14,10 +14,12 @@ from ..core.graph import Node, Value
 from ..core.op import Op, as_tensor
 from ..core.table import implements
 from ..errors import InputError
-from .arithmetic import STOP_GRADIENT
+from .arithmetic import STOP_GRADIENT, as_double, as_float, by_squaring, converted, squared
 from .opaque import has_no_gradient
-from .totals import as_float, product_of_others, squared
+from .totals import product_of_others
 from .zeroing import ONLY
+
+_UNSET = object()  # NumPy tells `rtol=None` from no `rtol`
 
 
 class MatrixError(InputError, np.linalg.LinAlgError):
@@ -127,16 +129,15 @@ def _lower_inverse(a: Value) -> Value:
 def _cholesky_rule(upstream: Value, out: Value, a: Value) -> Value:
     n, inverse = a.shape[-1], LOWER_INVERSE(out)
     halved = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
-    return adjoint(inverse) @ (halved * (adjoint(out) @ upstream)) @ inverse
+    return adjoint(inverse) @ (halved * (adjoint(out) @ np.tril(upstream))) @ inverse
 
 
 def _pinv_rule(upstream: Value, out: Value, a: Value) -> Value:
     """Golub and Pereyra's, which holds while the rank stays the same."""
     back, turned = adjoint(out), adjoint(upstream)
-    left, right = (
-        turned @ (out @ back) if a.shape[-2] > a.shape[-1] else turned @ out @ back,
-        back @ (out @ turned),
-    )
+    tall = a.shape[-2] > a.shape[-1]  # the brackets keep each product small
+    left = turned @ (out @ back) if tall else (turned @ out) @ back
+    right = back @ (out @ turned)
     return left - a @ (out @ left) + right - right @ (out @ a) - back @ (upstream @ back)
 
 
@@ -198,47 +199,72 @@ def cholesky(a: Value, *, upper: bool = False) -> Value:
     return CHOLESKY(a.mT, lower=True).mT if upper else CHOLESKY(a, lower=True)
 
 
+def mirrored(a: Value) -> Value:
+    """The Hermitian matrix that has the lower triangle of `a`."""
+    below = np.tril(a, -1)
+    return below + adjoint(below) + ONLY(a.real, np.eye(a.shape[-1], dtype=bool))
+
+
+def _cuts_more_than_rounding(a: Value, rcond: float) -> bool:
+    """Would `rcond` drop a singular value that is not 0 up to rounding? PINV's rule can't allow for one."""
+    rounding = 10 * max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
+    if rcond <= rounding:
+        return False
+    s = np.linalg.svdvals(STOP_GRADIENT(a))
+    return bool(np.any((s > rounding * s[..., :1]) & (s <= rcond * s[..., :1])))
+
+
 @implements(np.linalg.pinv)
-def pinv(a: Value, rcond: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Value:
-    a = matrices(a, square=hermitian)
-    a = np.tril(a) + adjoint(np.tril(a, -1)) if hermitian else a
-    rcond = float(next(x for x in (rcond, rtol, 1e-15) if x is not None))
-    if rcond <= math.sqrt(np.finfo(a.dtype).eps):
+def pinv(a: Value, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Value:
+    a = mirrored(matrices(a)) if hermitian else matrices(a, square=False)
+    if rcond is None:
+        rcond = (
+            1e-15 if rtol is _UNSET else max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
+        )
+    if not _cuts_more_than_rounding(a, rcond := float(rcond)):
         return PINV(a, rcond=rcond)
-    u, s, vh = np.linalg.svd(a, full_matrices=False)  # what this cuts off is too large for the rule to ignore
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
     large = (s > rcond * s[..., :1])[..., None, :]
     return ONLY(adjoint(vh) / s[..., None, :], large) @ adjoint(ONLY(u, large))
+
+
+def cutoff(rcond: Any, default: float) -> float:
+    """The `rcond` of a least-squares fit. LAPACK takes one outside (0, 1) for the rounding error."""
+    return float(default if rcond is None else rcond if 0 < rcond < 1 else np.finfo(float).eps / 2)
 
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Value, b: Value, rcond: Any = None) -> tuple[Value, ...]:
     a, b = matrices(a, square=False), as_float(b)
-    eps = float(np.finfo(a.dtype).eps)
-    rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond
+    dtype = np.result_type(a.dtype, b.dtype)
+    a, b = as_double(a), as_double(b)  # as in NumPy. In float32, the default `rcond` would cut far more
+    rcond = cutoff(rcond, max(a.shape) * float(np.finfo(float).eps))
     x, s = pinv(a, rcond) @ b, np.linalg.svdvals(a)
     rank = (s > rcond * s[:1]).sum(dtype=np.int32)
     residuals = squared(b - a @ x).sum(0).reshape(-1)
-    return x, residuals if len(a) > a.shape[1] and rank == a.shape[1] else residuals[:0], rank, s
+    residuals = residuals if len(a) > a.shape[1] and rank == a.shape[1] else residuals[:0]
+    real = np.finfo(dtype).dtype
+    return converted(x, dtype), converted(residuals, real), rank, converted(s, real)
 
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Value, n: int) -> Value:
-    a, n, result = as_tensor(a), operator.index(n), None
-    size = matrices(a).shape[-1]
-    a, n = np.linalg.inv(a) if n < 0 else a, abs(n)
-    while n:  # by repeated squaring
-        if n % 2:
-            result = a if result is None else result @ a
-        a, n = a @ a if n > 1 else a, n // 2
-    return np.full_like(a, np.eye(size)) if result is None else result
+    a, n, size = as_tensor(a), operator.index(n), matrices(a).shape[-1]
+    if not n:
+        return np.full_like(a, np.eye(size))
+    return by_squaring(np.matmul, np.linalg.inv(a) if n < 0 else a, abs(n))
 
 
 @implements(np.linalg.cond)
 def cond(x: Value, p: Any = None) -> Value:
+    x = matrices(x, square=p not in (None, 2, -2))
     if p in (None, 2, -2):
-        s = np.linalg.svdvals(as_tensor(x))
-        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
-    return np.linalg.matrix_norm(as_tensor(x), ord=p) * np.linalg.matrix_norm(INV(matrices(x)), ord=p)
+        s = np.linalg.svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        ratio = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(INVERSE_OR_NAN(x), ord=p)
+    singular = np.isnan(ratio) & ~np.isnan(x).any((-2, -1))
+    return np.where(singular, np.inf, ratio)
 
 
 @implements(np.linalg.tensorinv)
@@ -248,6 +274,6 @@ def tensorinv(a: Value, ind: int = 2) -> Value:
 
 
 @implements(np.linalg.tensorsolve)
-def tensorsolve(a: Value, b: Value) -> Value:
-    a, b = as_tensor(a), as_tensor(b)
+def tensorsolve(a: Value, b: Value, axes: Any = ()) -> Value:
+    a, b = np.moveaxis(as_tensor(a), axes or (), range(-len(axes or ()), 0)), as_tensor(b)
     return solve(a.reshape(b.size, -1), b.reshape(-1)).reshape(a.shape[b.ndim :])

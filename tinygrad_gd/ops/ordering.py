@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import Value
-from ..core.op import as_tensor
+from ..core.graph import Shape, Value
+from ..core.op import Op, as_tensor, holds_tensor
 from ..core.table import Function, implements
 from ..errors import InputError, UnsupportedError
-from .arithmetic import STOP_GRADIENT
+from .arithmetic import STOP_GRADIENT, as_float, converted
 from .linear import Linear
 from .opaque import record_call
-from .reductions import axes_of, kept
+from .reductions import axes_of, kept, merged
 from .scans import ties_are_shared, with_axis
-from .totals import as_float, merged
 from .zeroing import ONLY
 
 
@@ -36,9 +35,9 @@ def share_ties(values: Value, keys: Value) -> Value:
     return SHARE_TIES(values, STOP_GRADIENT(keys))
 
 
-def _unsort(upstream: Value, out: Value, x: Value, shared: bool) -> Value:
+def _unsort(upstream: Value, out: Value, x: Value) -> Value:
     ranks = np.argsort(np.argsort(x, kind="stable"))
-    return np.take_along_axis(share_ties(upstream, out) if shared else upstream, ranks, -1)
+    return np.take_along_axis(share_ties(upstream, out), ranks, -1)
 
 
 SHARE_TIES: Linear = Linear(
@@ -47,19 +46,24 @@ SHARE_TIES: Linear = Linear(
     lambda upstream, out, values, keys: SHARE_TIES(upstream, keys),
     infer=lambda values, keys: (values.shape, values.dtype),
 )
-SORT = Linear(
-    "sort",
-    lambda x, shared: np.sort(x),
-    _unsort,
-    infer=lambda x, shared: (x.shape, x.dtype),
-    formula="np.sort({0})",
+SORT = Linear("sort", np.sort, _unsort, infer=lambda x: (x.shape, x.dtype), formula="np.sort({0})")
+
+# Like SIDE, it marks the choice made at a kink: which of several equal entries comes first.
+SORTING_ORDER = Op(
+    "sorting_order",
+    lambda x: np.argsort(x, kind="stable"),
+    None,
+    infer=lambda x: (x.shape, np.dtype(np.intp)),
+    formula="np.argsort({0})",
 )
 
 
 @implements(np.sort)
 def sort(a: Value, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Value:
     a, axis = with_axis(a, axis)
-    return SORT(a.swapaxes(axis, -1), shared=ties_are_shared(a)).swapaxes(axis, -1)
+    rows = a.swapaxes(axis, -1)
+    rows = SORT(rows) if ties_are_shared(a) else np.take_along_axis(rows, SORTING_ORDER(rows), -1)
+    return rows.swapaxes(axis, -1)
 
 
 @implements(np.partition)
@@ -99,44 +103,78 @@ def _position(q: Value, n: Value, method: str) -> Value:
     return q * (n + 1 - alpha - beta) + (alpha - 1)
 
 
-def _register(quantile_: Function, percentile_: Function, median_: Function, skip_nan: bool) -> None:
-    @implements(quantile_)
-    def quantile(
-        a: Value, q: Value, axis: Any = None, *, method: str = "linear", keepdims: bool = False
-    ) -> Value:
-        a, weak, q = as_tensor(a), type(q) in (int, float), as_float(q)
-        if method not in ("lower", "higher", "nearest", "inverted_cdf"):
-            a = as_float(a) if weak else a.astype(np.result_type(as_float(a), q), copy=False)
-        if not np.all((q >= 0) & (q <= 1)):
-            raise InputError("Quantiles lie between 0 and 1, and percentiles between 0 and 100. Check `q`.")
+class _Sample:
+    """The entries along some axes, in order. Each method gives results along the last axis."""
+
+    def __init__(self, a: Value, axis: Any, keepdims: bool, skip_nan: bool) -> None:
         axes = axes_of(a, axis)
         rows = merged(a, axes)
-        rows = sort(rows if rows.shape[-1] else np.full((*rows.shape[:-1], 1), np.nan))
-        n = (rows == rows).sum(-1, keepdims=True) if skip_nan else rows.shape[-1]  # NaN sorts last
-        last = np.maximum(n - 1, 0)
-        position = _position(q.reshape((1,) * (rows.ndim - 1) + (-1,)), n, method)
-        position = np.clip(position, 0, last)
-        low, high = (np.take_along_axis(rows, f(position).astype(int), -1) for f in (np.floor, np.ceil))
-        weight = (position % 1).astype(rows.dtype)
-        result = np.where(weight == 0, low, low * (1 - weight) + high * weight)
-        if not weak and method in _POSITIONS:
-            # Where the position is whole there is a kink in q, and the slopes on its two sides share it.
-            near = (np.clip(position + step, 0, last).astype(int) for step in (1, -1))
-            slope = np.subtract(*(np.take_along_axis(rows, index, -1) for index in near)) / 2
-            result = result + ONLY(weight * slope, (weight == 0) & np.isfinite(slope))
-        if not skip_nan:
-            result = np.where(np.isnan(rows[..., -1:]), rows[..., -1:], result)
-        shape = kept(a.shape, axes) if keepdims else rows.shape[:-1]
-        return np.moveaxis(result, -1, 0).reshape(q.shape + shape)
-
-    @implements(percentile_)
-    def percentile(a: Value, q: Value, *args: Any, **kwargs: Any) -> Value:
-        return quantile(
-            a, q / 100 if type(q) in (int, float) else np.divide(as_tensor(q), 100), *args, **kwargs
+        self.rows = sort(
+            rows if rows.shape[-1] else np.full((*rows.shape[:-1], 1), np.nan, as_float(a).dtype)
         )
+        self.shape, self.skip_nan = kept(a.shape, axes) if keepdims else rows.shape[:-1], skip_nan
+        self.n: Value = np.full((1,) * rows.ndim, self.rows.shape[-1])
+        if skip_nan:  # NaN sorts last
+            self.n = np.maximum((self.rows == self.rows).sum(-1, keepdims=True), 1)
 
-    implements(median_)(lambda a, axis=None, *, keepdims=False: quantile(a, 0.5, axis, keepdims=keepdims))
+    def index(self, position: Value) -> Value:
+        return np.clip(position, 0, self.n - 1).astype(int)
+
+    def at(self, position: Value) -> Value:
+        return np.take_along_axis(self.rows, self.index(position), -1)
+
+    def between(self, position: Value, moves: bool) -> Value:
+        """Interpolated from the nearer entry, so that between equal entries it is exactly their value."""
+        nearest = np.floor(position + 0.5)
+        offset = (position - nearest).astype(self.rows.dtype)
+        # At a whole position these are both neighbours, so the two slopes share the kink.
+        low, high = self.index(np.ceil(position) - 1), self.index(np.floor(position) + 1)
+        slope = (self.at(high) - self.at(low)) / np.maximum(high - low, 1).astype(offset.dtype)
+        needed = (offset != 0) | np.isfinite(slope) if moves else offset != 0
+        return self.at(nearest) + ONLY(offset * slope, needed)
+
+    def arranged(self, results: Value, shape: Shape) -> Value:
+        """The results as NumPy lays them out, with `shape` for their own axes."""
+        if not self.skip_nan:
+            results = np.where(np.isnan(self.rows[..., -1:]), self.rows[..., -1:], results)
+        return np.moveaxis(results, -1, 0).reshape(shape + self.shape)
 
 
-_register(np.quantile, np.percentile, np.median, False)
-_register(np.nanquantile, np.nanpercentile, np.nanmedian, True)
+def _median(skip_nan: bool) -> Function:
+    def median(a: Value, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Value:
+        sample = _Sample(as_float(a), axis, keepdims, skip_nan)
+        return sample.arranged((sample.at((sample.n - 1) // 2) + sample.at(sample.n // 2)) / 2, ())
+
+    return median
+
+
+def _quantile(skip_nan: bool, whole: int) -> Function:
+    def quantile(
+        a: Value,
+        q: Value,
+        axis: Any = None,
+        *,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Value:
+        picks, moves = method in ("lower", "higher", "nearest", "inverted_cdf"), holds_tensor(q)
+        a = as_tensor(a) if picks else as_float(a)
+        if not picks and type(q) not in (int, float):  # a Python number does not widen float32
+            a = converted(a, np.result_type(a.dtype, as_float(q).dtype))
+        q = as_float(q) if whole == 1 else as_float(q) / whole
+        if not np.all((q >= 0) & (q <= 1)):
+            raise InputError("Quantiles lie between 0 and 1, and percentiles between 0 and 100. Check `q`.")
+        sample = _Sample(a, axis, keepdims, skip_nan)
+        position = _position(q.reshape(-1), sample.n, method)
+        return sample.arranged(sample.at(position) if picks else sample.between(position, moves), q.shape)
+
+    return quantile
+
+
+implements(np.median)(_median(skip_nan=False))
+implements(np.nanmedian)(_median(skip_nan=True))
+implements(np.quantile)(_quantile(skip_nan=False, whole=1))
+implements(np.nanquantile)(_quantile(skip_nan=True, whole=1))
+implements(np.percentile)(_quantile(skip_nan=False, whole=100))
+implements(np.nanpercentile)(_quantile(skip_nan=True, whole=100))

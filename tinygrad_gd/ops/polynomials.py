@@ -11,18 +11,30 @@ from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import implements
 from ..errors import InputError
-from .totals import as_float
+from .arithmetic import as_double, as_float, converted
+from .convolution import convolve
+from .linalg import cutoff
+from .products import factors
 
 
 def _coefficients(p: Value) -> Value:
     return np.atleast_1d(as_tensor(p.coeffs if isinstance(p, np.poly1d | Poly1d) else p))
 
 
+def times(m: int) -> range:
+    """The steps of an m-th derivative or integral."""
+    if m < 0:
+        raise InputError(
+            f"A polynomial can't be differentiated or integrated {m} times. Ask for none or more."
+        )
+    return range(m)
+
+
 @implements(np.polyval)
 def polyval(p: Value, x: Value) -> Value:
-    p, x = _coefficients(p), as_tensor(x)
+    p, (x,) = _coefficients(p), factors(x)
     if len(p) < 2:
-        return np.zeros_like(x) + p.sum(0)
+        return np.zeros_like(x) + p[0] if len(p) else np.zeros_like(x)
     return functools.reduce(lambda y, c: y * x + c, p)  # Horner's rule
 
 
@@ -38,36 +50,37 @@ def vander(x: Value, N: int | None = None, increasing: bool = False) -> Value:
     return np.stack(powers if increasing else powers[::-1], 1)[:, :n]
 
 
-def fit(design: Value, y: Value, rcond: Any, w: Value) -> Value:
-    """Weighted least squares, with the columns scaled to length 1 as NumPy scales them."""
-    y = as_float(y)
+def fit(x: Value, design: Value, y: Value, rcond: Any, w: Value) -> Value:
+    """Weighted least squares on the points x, with the columns scaled to length 1 as NumPy scales them."""
+    y, rcond = as_float(y), cutoff(rcond, len(design) * float(np.finfo(as_float(x).dtype).eps))
     if w is not None:
         design, y = (design.T * w).T, (y.T * w).T
     scale = np.linalg.norm(design, axis=0)
     scale = scale + (scale == 0)
-    rcond = len(y) * np.finfo(design.dtype).eps if rcond is None else rcond
-    return ((np.linalg.pinv(design / scale, rcond) @ y).T / scale).T
+    solution = np.linalg.pinv(as_double(design / scale), rcond) @ y
+    return (converted(solution, np.result_type(design.dtype, y.dtype)).T / scale).T
 
 
 @implements(np.polyfit)
 def polyfit(x: Value, y: Value, deg: int, rcond: Any = None, *, w: Value = None) -> Value:
-    return fit(vander(as_float(x), int(deg) + 1), y, rcond, w)
+    return fit(x, vander(as_float(x), int(deg) + 1), y, rcond, w)
 
 
-@implements(np.polyadd)
-def polyadd(a1: Value, a2: Value) -> Value:
-    short, long = sorted((_coefficients(a1), _coefficients(a2)), key=len)
-    return long + np.pad(short, (len(long) - len(short), 0))
+def _aligned(a1: Value, a2: Value) -> list[Value]:
+    """The coefficients of both, with zeros in front of the shorter."""
+    pair = _coefficients(a1), _coefficients(a2)
+    return [np.pad(c, (max(map(len, pair)) - len(c), 0)) for c in pair]
 
 
-implements(np.polysub)(lambda a1, a2: polyadd(a1, -_coefficients(a2)))
-implements(np.polymul)(lambda a1, a2: np.convolve(_coefficients(a1), _coefficients(a2)))
+implements(np.polyadd)(lambda a1, a2: np.add(*_aligned(a1, a2)))
+implements(np.polysub)(lambda a1, a2: np.subtract(*_aligned(a1, a2)))
+implements(np.polymul)(lambda a1, a2: convolve(_coefficients(a1), _coefficients(a2)))
 
 
 @implements(np.polyder)
 def polyder(p: Value, m: int = 1) -> Value:
     c = _coefficients(p)
-    for _ in range(m):
+    for _ in times(m):
         c = c[:-1] * np.arange(len(c) - 1, 0, -1)
     return Poly1d(c) if isinstance(p, Poly1d) else c
 
@@ -75,7 +88,7 @@ def polyder(p: Value, m: int = 1) -> Value:
 @implements(np.polyint)
 def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
     c = _coefficients(p)
-    for constant in np.broadcast_to(as_tensor(0 if k is None else k), m):
+    for constant in np.broadcast_to(as_tensor(0 if k is None else k), len(times(m))):
         c = np.append(c / np.arange(len(c), 0, -1), constant)
     return Poly1d(c) if isinstance(p, Poly1d) else c
 
@@ -84,9 +97,9 @@ def polyint(p: Value, m: int = 1, k: Value = None) -> Value:
 def poly(seq_of_zeros: Value) -> Value:
     zeros = np.atleast_1d(as_float(seq_of_zeros))
     zeros = np.linalg.eigvals(zeros) if zeros.ndim == 2 else zeros
-    c = functools.reduce(
-        lambda c, z: np.append(c, False) - z * np.append(False, c), zeros, np.ones_like(zeros[:1])
-    )
+    c = np.ones_like(zeros[:1])
+    for zero in zeros:  # times x - zero
+        c = np.pad(c, (0, 1)) - zero * np.pad(c, (1, 0))
     paired = c.dtype.kind == "c" and np.array_equal(np.sort(zeros), np.sort(zeros.conj()))
     return c.real if paired else c
 

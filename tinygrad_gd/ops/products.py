@@ -24,10 +24,6 @@ def _product_shape(a: Shape, b: Shape) -> Shape:
     return (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
 
 
-def _swap(x: Value) -> Value:
-    return x.swapaxes(-1, -2)
-
-
 class _Matmul(Op):
     """For C = A @ B, dA = dC @ B.T and dB = A.T @ dC. A row or column that the cost drops is left out."""
 
@@ -44,7 +40,7 @@ class _Matmul(Op):
             return (upstream[:, None] * other if i == 0 else other[:, None] * upstream), None
         if own.ndim == 1:
             return (other if i == 0 else other.T) @ upstream, None
-        return (upstream @ _swap(other) if i == 0 else _swap(other) @ upstream), None
+        return (upstream @ other.mT if i == 0 else other.mT @ upstream), None
 
 
 def _pull_as_matrices(i: int, upstream: Value, mask: Value, own: Value, other: Value) -> Any:
@@ -56,7 +52,7 @@ def _pull_as_matrices(i: int, upstream: Value, mask: Value, own: Value, other: V
         mask = mask.reshape(shape)
         other = MASKED(other, mask.any(-2 if i == 0 else -1, keepdims=True))
         mask = mask.any(-1 if i == 0 else -2, keepdims=True)
-    gradient = upstream @ _swap(other) if i == 0 else _swap(other) @ upstream
+    gradient = upstream @ other.mT if i == 0 else other.mT @ upstream
     if mask is not None:
         gradient, mask = MASKED(gradient, mask), np.broadcast_to(mask, gradient.shape)
     if own.ndim > 1:
@@ -73,9 +69,14 @@ MATMUL = TABLE[np.matmul] = _Matmul(
 )
 
 
+def factors(*arrays: Value) -> list[Value]:
+    """Tensors for a product that is no ufunc, in which a Python number counts as an array of 64 bits."""
+    return [as_tensor(np.array(x) if type(x) in (int, float, complex) else x) for x in arrays]
+
+
 @implements(np.dot)
 def dot(a: Value, b: Value) -> Value:
-    a, b = as_tensor(a), as_tensor(b)
+    a, b = factors(a, b)
     if not a.ndim or not b.ndim:
         return a * b
     return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))

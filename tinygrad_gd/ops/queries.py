@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..core.op import as_tensor, holds_tensor
 from ..core.table import Function, implements
-from ..core.tensor import Tensor
 from .opaque import has_no_gradient
 from .shapes import hollow
 
 
 def _of_shape_and_dtype(function: Function) -> Function:
     def hollowed(x: Any) -> Any:
-        return hollow(x) if isinstance(x, Tensor) else x
+        return hollow(as_tensor(x)) if holds_tensor(x) else x
 
     return lambda *args, **kwargs: function(*map(hollowed, args), **kwargs)
 

@@ -11,17 +11,19 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
-from ..core.graph import Node, Value
+from ..core.graph import Node, Shape, Value
 from ..core.op import as_tensor, holds_tensor
 from ..core.table import Function, implements
 from ..errors import InputError, UnsupportedError
+from .arithmetic import converted
 from .cells import view
 from .indexing import ARRAY, Part
 from .linear import Linear
+from .opaque import record_call
 from .scans import with_axis
 from .shapes import as_shape, hollow
-from .zeroing import ONLY
 
 
 def along(x: Value, axis: int, index: Any) -> Value:
@@ -35,7 +37,8 @@ def positions(x: Value) -> Any:
 
 def whole(counts: Any) -> Any:
     """Whole numbers that decide a shape, as a plain array. If they are data, that leaves a guard."""
-    return np.asarray(as_tensor(counts) if holds_tensor(counts) else counts)
+    array = np.asarray(as_tensor(counts) if holds_tensor(counts) else counts)
+    return array if array.size else array.astype(int)  # NumPy would take [] for floats
 
 
 def _by_positions(function: Function) -> Function:
@@ -46,14 +49,14 @@ def _by_positions(function: Function) -> Function:
     return rearranged
 
 
-for _function in (np.resize, np.fft.fftshift, np.fft.ifftshift, np.lib.stride_tricks.sliding_window_view):
+for _function in (np.resize, np.fft.fftshift, np.fft.ifftshift):
     implements(_function)(_by_positions(_function))
 
 
 @implements(np.take)
 def take(a: Value, indices: Value, axis: int | None = None, *, mode: str = "raise") -> Value:
     a, axis = with_axis(a, axis)
-    indices = as_tensor(indices) if holds_tensor(indices) else np.asarray(indices)
+    indices = as_tensor(indices) if holds_tensor(indices) else whole(indices)
     indices = indices.astype(int) if indices.dtype == bool else indices
     if mode not in ("raise", "wrap", "clip"):
         raise InputError(f"There is no mode {mode!r}. Use 'raise', 'wrap' or 'clip'.")
@@ -85,15 +88,15 @@ implements(np.extract)(lambda condition, arr: compress(condition, arr))
 @implements(np.delete)
 def delete(arr: Value, obj: Any, axis: int | None = None) -> Value:
     arr, axis = with_axis(arr, axis)
-    return along(arr, axis, np.delete(np.arange(arr.shape[axis]), obj))
+    obj = as_tensor(obj) if holds_tensor(obj) else obj
+    return along(arr, axis, record_call(np.delete, (np.arange(arr.shape[axis]), obj), {}))
 
 
 @implements(np.insert)
 def insert(arr: Value, obj: Any, values: Value, axis: int | None = None) -> Value:
     arr, values = as_tensor(arr), as_tensor(values)
-    index = np.insert(
-        positions(arr), obj if type(obj) is slice else whole(obj), arr.size + positions(values), axis
-    )
+    obj = obj if type(obj) is slice else whole(obj)
+    index = np.insert(positions(arr), obj, arr.size + positions(values), axis)
     return np.append(arr, values.astype(arr.dtype))[index]
 
 
@@ -180,61 +183,54 @@ if hasattr(np, "unstack"):  # new in NumPy 2.1
     implements(np.unstack)(lambda x, *, axis=0: tuple(np.moveaxis(x, axis, 0)))
 
 
-class _Diagonal(Linear):
+class _Windows(Linear):
     """An op of its own, so that its result is a view, as in NumPy."""
 
     def pull(
         self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
     ) -> Any:
-        key = (*map(range, node.shape[:-1]), ARRAY, ARRAY)
-        return Part(key, np.diag_indices(node.shape[-1]), upstream, mask)
+        index = _windowed(inputs[0].shape, **node.settings)
+        return Part((ARRAY,) * len(index), index, upstream, mask)
 
 
-DIAGONAL = _Diagonal(
-    "diagonal",
-    lambda x: np.einsum("...ii->...i", x),
-    infer=lambda x: (x.shape[:-1], x.dtype),
-    formula="np.diagonal({0}, 0, -2, -1)",
-    expand=lambda x: x[(..., *np.diag_indices(x.shape[-1]))],
+def _windowed(shape: Shape, **settings: Any) -> tuple[Any, ...]:
+    """The index that picks the windows from an array of this shape."""
+    return tuple(sliding_window_view(grid, **settings).copy() for grid in np.indices(shape))
+
+
+WINDOWS = _Windows(
+    "sliding_window_view",
+    sliding_window_view,
+    infer=lambda x, **settings: (sliding_window_view(hollow(x), **settings).shape, x.dtype),
+    formula="np.lib.stride_tricks.sliding_window_view({0}, {window_shape}, {axis})",
+    expand=lambda x, **settings: x[_windowed(x.shape, **settings)],
 )
 
 
-@implements(np.diagonal)
-def diagonal(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
-    a = as_tensor(a)
-    n, top, left = hollow(a).diagonal(offset, axis1, axis2).shape[-1], max(-offset, 0), max(offset, 0)
-    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
-    return view(DIAGONAL, a if a.shape[-2:] == (n, n) else a[..., top : top + n, left : left + n])
+@implements(sliding_window_view)
+def windows(x: Value, window_shape: Any, axis: Any = None, *, writeable: bool = False) -> Value:
+    axis = None if axis is None else as_shape(axis)
+    return view(WINDOWS, as_tensor(x), window_shape=as_shape(window_shape), axis=axis)
 
 
-@implements(np.trace)
-def trace(a: Value, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Value:
-    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+_STATISTICS: dict[str, Function] = {
+    "mean": np.mean,
+    "median": np.median,
+    "maximum": np.max,
+    "minimum": np.min,
+}
 
 
-implements(np.linalg.diagonal)(lambda x, *, offset=0: diagonal(x, offset, -2, -1))
-implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
-
-
-@implements(np.diag)
-def diag(v: Value, k: int = 0) -> Value:
-    v = as_tensor(v)
-    if v.ndim not in (1, 2):
-        raise InputError(f"np.diag takes a vector or a matrix, not shape {v.shape}. Try np.diagonal.")
-    if v.ndim == 2:
-        return diagonal(v, k)
-    return ONLY(np.pad(v, (max(k, 0), max(-k, 0))) if k else v, np.eye(len(v) + abs(k), k=k, dtype=bool))
-
-
-implements(np.diagflat)(lambda v, k=0: diag(as_tensor(v).reshape(-1), k))
-
-
-def _below(m: Value, k: int) -> Value:
-    return np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool)
-
-
-implements(np.tril)(lambda m, k=0: ONLY(as_tensor(m), _below(as_tensor(m), k)))
-implements(np.triu)(lambda m, k=0: ONLY(as_tensor(m), ~_below(as_tensor(m), k - 1)))
+def _margin(x: Value, axis: int, side: int, width: int, mode: str, end: Value) -> Value:
+    """What np.pad puts before (side 0) or after (side 1) x."""
+    fill = end
+    if mode == "linear_ramp":
+        fill = np.linspace(end, along(x, axis, -side), width, endpoint=False, dtype=x.dtype, axis=axis)
+        fill = flip(fill, axis) if side else fill
+    elif mode in _STATISTICS:
+        fill = _STATISTICS[mode](x, axis, keepdims=True)
+        fill = np.rint(fill) if x.dtype.kind in "iu" and fill.dtype.kind == "f" else fill
+    return np.broadcast_to(converted(fill, x.dtype), (*x.shape[:axis], width, *x.shape[axis + 1 :]))
 
 
 @implements(np.pad)
@@ -243,22 +239,13 @@ def pad(array: Value, pad_width: Any, mode: Any = "constant", **options: Any) ->
     widths = whole(pad_width)
     if mode in ("edge", "reflect", "symmetric", "wrap") and options in ({}, {"reflect_type": "even"}):
         return _by_positions(np.pad)(x, widths, mode)
-    statistic = {"mean": np.mean, "median": np.median, "maximum": np.max, "minimum": np.min}.get(mode)
-    keyword = {"constant": "constant_values", "linear_ramp": "end_values"}.get(mode)
-    if not (statistic or keyword) or set(options) - {keyword}:
+    keyword = {"constant": "constant_values", "linear_ramp": "end_values"}.get(mode, "")
+    if not (keyword or mode in _STATISTICS) or set(options) - {keyword}:
         raise UnsupportedError(f"np.pad has no derivative with {mode=} and {options}. Use np.concatenate.")
     if widths.min() < 0:
         raise InputError("np.pad can't take entries away. Use a slice for that.")
-    ends = np.broadcast_to(as_tensor(options.get(keyword or "", 0)).astype(x.dtype), (x.ndim, 2))
+    ends = np.broadcast_to(as_tensor(options.get(keyword, 0)).astype(x.dtype), (x.ndim, 2))
     for axis, pair in enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()):
-        sides = []
-        for side, width in enumerate(pair):
-            fill = statistic(x, axis, keepdims=True) if statistic else ends[axis, side]  # type: ignore[operator]
-            if mode == "linear_ramp":
-                fill = np.linspace(fill, along(x, axis, -side), width, endpoint=False, axis=axis)
-                fill = flip(fill, axis) if side else fill
-            sides.append(
-                np.broadcast_to(fill.astype(x.dtype), (*x.shape[:axis], width, *x.shape[axis + 1 :]))
-            )
-        x = np.concatenate([sides[0], x, sides[1]], axis)
+        before, after = (_margin(x, axis, side, pair[side], mode, ends[axis, side]) for side in (0, 1))
+        x = np.concatenate([before, x, after], axis)
     return x

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.graph import Node, Shape, Value
-from ..core.op import Elementwise, Op, as_tensor
+from ..core.op import Elementwise, Op
 from ..core.table import Function
+from .arithmetic import converted
 from .shapes import spread
 
 
@@ -29,6 +30,12 @@ def kept(shape: Shape, axis: Shape) -> Shape:
 
 def count(shape: Shape, axis: Shape) -> int:
     return math.prod(shape[k] for k in axis)
+
+
+def merged(x: Value, axis: Shape) -> Value:
+    """x with the given axes merged into one, which comes last."""
+    moved = np.moveaxis(x, axis, range(-len(axis), 0))
+    return moved.reshape((*moved.shape[: x.ndim - len(axis)], count(x.shape, axis)))
 
 
 class Reduction(Elementwise):
@@ -60,7 +67,7 @@ class Reduction(Elementwise):
 
     def reduce(self, a: Value, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Value:
         """The op with NumPy's signature."""
-        a = as_tensor(a) if dtype is None else as_tensor(a).astype(dtype)
+        a = converted(a, dtype)
         return self(a, axis=axes_of(a, axis), keepdims=bool(keepdims))
 
 
@@ -74,9 +81,8 @@ def _with_axes_kept(rule: Function) -> Function:
 def _result(op: Op, shape: Shape, dtype: Any, axis: Shape, keepdims: bool) -> tuple[Shape, np.dtype[Any]]:
     with np.errstate(all="ignore"):
         sample = op.compute(np.ones([min(n, 1) for n in shape], dtype), axis=axis, keepdims=True)
-    return kept(shape, axis) if keepdims else tuple(
-        n for k, n in enumerate(shape) if k not in axis
-    ), sample.dtype
+    dropped = tuple(n for k, n in enumerate(shape) if k not in axis)
+    return kept(shape, axis) if keepdims else dropped, sample.dtype
 
 
 def _mean(x: Value, axis: Shape, keepdims: bool) -> Value:

@@ -12,6 +12,7 @@ from ..core.graph import Node, Shape, Value
 from ..core.op import MASKED, Op, as_tensor
 from ..core.table import Function, implements
 from ..errors import InputError
+from .arithmetic import converted
 from .linear import Linear
 from .zeroing import ONLY
 
@@ -73,8 +74,8 @@ def with_axis(a: Value, axis: int | None) -> tuple[Value, int]:
 def _register(op: Op, classic: Function, standard_name: str, neutral: int) -> None:
     @implements(classic)
     def scan(a: Value, axis: int | None = None, dtype: Any = None) -> Value:
-        a, axis = with_axis(a, axis)
-        return op(a, axis=axis) if dtype is None else op(a.astype(dtype), axis=axis).astype(dtype)
+        a, axis = with_axis(converted(a, dtype), axis)
+        return converted(op(a, axis=axis), dtype)
 
     @implements(*filter(None, [getattr(np, standard_name, None)]))  # new in NumPy 2.1
     def standard(x: Value, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Value:

@@ -1,19 +1,18 @@
-"""Differences, integrals, interpolation and convolution of sampled values."""
+"""Differences, integrals and interpolation of sampled values."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.graph import Node, Value
-from ..core.op import Op, as_tensor
+from ..core.graph import Value
+from ..core.op import as_tensor
 from ..core.table import implements
 from ..errors import InputError
+from .arithmetic import as_double, as_float
 from .rearranging import along
-from .totals import as_float
 from .zeroing import ONLY
 
 
@@ -94,7 +93,7 @@ def unwrap(p: Value, discont: Value = None, axis: int = -1, *, period: Value = 2
 def interp(
     x: Value, xp: Value, fp: Value, left: Value = None, right: Value = None, period: Value = None
 ) -> Value:
-    x, xp, fp = (as_tensor(v).astype(np.result_type(as_tensor(v), float)) for v in (x, xp, fp))
+    x, xp, fp = as_double(x), as_double(xp), as_double(fp)
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise InputError(
             f"np.interp needs xp and fp of one length, not {xp.shape} and {fp.shape}. Check them."
@@ -106,76 +105,18 @@ def interp(
         xp, fp = xp[order], fp[order]
         xp, fp = np.hstack([xp[-1] - period, xp, xp[0] + period]), np.hstack([fp[-1], fp, fp[0]])
     slopes = np.pad(diff(fp) / diff(xp), 1)  # slopes[k] leads up to knot k
-    after = np.searchsorted(xp, x, "right")
+    above = x > xp[-1]
+    below = (x < xp[0]) & ~above
+    after = np.where(above, len(xp), np.where(below, 0, np.searchsorted(xp, x, "right")))
     knot = np.maximum(after - 1, 0)
-    offset, below, above = x - xp[knot], x < xp[0], x > xp[-1]
+    offset = x - xp[knot]
     # On a knot the two slopes are their mean, plus or minus a bend. With abs, that kink is like any other.
     shared, bend = (slopes[after] + slopes[knot]) / 2, (slopes[after] - slopes[knot]) / 2
     between, finite = offset.astype(bool), np.isfinite(shared)
     slope = np.where(between, slopes[after], ONLY(shared, finite))
-    y = fp[knot] + ONLY(
-        slope * offset + ONLY(ONLY(bend, finite) * np.abs(offset), ~between), ~(below | above)
-    )
-    y = y if left is None else np.where(below, left, y)
-    return y if right is None else np.where(above, right, y)
-
-
-def _convolve(a: Value, v: Value, start: int, stop: int) -> Value:
-    """Entries `start` to `stop` of the full convolution."""
-    if (start + 1, stop) == tuple(sorted((len(a), len(v)))):
-        return np.convolve(a, v, "valid")
-    if 8 * (stop - start) < min(len(a), len(v)):  # a filter's gradient: few entries of two long signals
-        flipped, shifts = v[::-1].copy(), range(start + 1 - len(v), stop + 1 - len(v))
-        return np.array([a[max(k, 0) : k + len(v)] @ flipped[max(-k, 0) : len(a) - k] for k in shifts])
-    return np.convolve(a, v)[start:stop]
-
-
-class _Convolve(Op):
-    """The gradient of each input is the upstream gradient, convolved with the other input reversed."""
-
-    def pull(
-        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
-    ) -> Any:
-        def back(values: Value, other: Value) -> Value:
-            start = len(other) - 1 - node.settings["start"]
-            length = len(inputs[0]) + len(inputs[1]) - len(other)
-            return CONVOLVE(values, other[::-1], start=start, stop=start + length)
-
-        own, other = inputs[i], inputs[1 - i].conj()
-        if mask is None:
-            return back(upstream, other), None
-        # An entry is reached if it has a part in an entry of the result that is.
-        reached, needed = (back(mask.astype(float), np.ones(len(x))) > 0 for x in (other, own))
-        return ONLY(back(upstream, ONLY(other, needed)), reached), reached
-
-
-CONVOLVE: Op = _Convolve(
-    "convolve",
-    _convolve,
-    infer=lambda a, v, start, stop: ((stop - start,), np.promote_types(a.dtype, v.dtype)),
-    formula="np.convolve({0}, {1})[{start}:{stop}]",
-)
-
-
-@implements(np.convolve)
-def convolve(a: Value, v: Value, mode: str = "full") -> Value:
-    a, v = np.atleast_1d(as_tensor(a), as_tensor(v))
-    short, long = sorted((a.size, v.size))
-    spans = {
-        "full": (0, long + short - 1),
-        "same": ((short - 1) // 2, long),
-        "valid": (short - 1, long - short + 1),
-    }
-    if mode not in spans or a.ndim + v.ndim > 2 or not short:
-        raise InputError(
-            f"Can't convolve shapes {a.shape} and {v.shape} with {mode=}. "
-            "Give two vectors, and 'full', 'same' or 'valid'."
-        )
-    start, length = spans[mode]
-    return CONVOLVE(a, v, start=start, stop=start + length)
-
-
-@implements(np.correlate)
-def correlate(a: Value, v: Value, mode: str = "valid") -> Value:
-    a, v = as_tensor(a), as_tensor(v).conj()
-    return convolve(a, v[::-1], mode) if a.size >= v.size else convolve(v, a[::-1], mode)[::-1]
+    rise = slope * offset + ONLY(ONLY(bend, finite) * np.abs(offset), ~between)
+    y = fp[knot] + ONLY(rise, ~(below | above))
+    for outside, value in (below, left), (above, right):
+        if value is not None:  # `where` would share the kink at the last knot a second time
+            y = ONLY(y, ~outside) + ONLY(as_double(value), outside)
+    return y

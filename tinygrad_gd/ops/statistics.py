@@ -1,8 +1,7 @@
-"""Averages, covariances, histograms, and the reductions that skip NaN."""
+"""Averages, covariances, and the reductions that skip NaN."""
 
 from __future__ import annotations
 
-import builtins
 import math
 from typing import Any
 
@@ -13,11 +12,8 @@ from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import Function, implements
 from ..errors import InputError
-from .arithmetic import STOP_GRADIENT
-from .indexing import ARRAY, SCATTER
-from .opaque import record_call
-from .totals import as_float
-from .zeroing import ONLY
+from . import histograms  # noqa: F401
+from .arithmetic import STOP_GRADIENT, as_double, as_float, converted
 
 
 def _skipping_nan(function: Function) -> Function:
@@ -45,17 +41,18 @@ def _nan_extreme(function: Function, worst: float) -> Function:
             return function(a, axis, keepdims=keepdims, **kwargs)
         missing = np.isnan(a)
         result = function(np.where(missing, worst, a), axis, keepdims=keepdims, **kwargs)
-        return (
-            result if "initial" in kwargs else np.where(missing.all(axis, keepdims=keepdims), np.nan, result)
-        )
+        if "initial" in kwargs:
+            return result
+        return np.where(missing.all(axis, keepdims=keepdims), np.nan, result)
 
     return extreme
 
 
 def _nan_scan(function: Function, neutral: bool) -> Function:
-    return lambda a, axis=None, dtype=None: function(
-        np.where(np.isnan(as_tensor(a)), neutral, a), axis, dtype
-    )
+    def scan(a: Value, axis: int | None = None, dtype: Any = None) -> Value:
+        return function(np.where(np.isnan(as_tensor(a)), neutral, a), axis, dtype)
+
+    return scan
 
 
 implements(np.nansum)(_skipping_nan(np.sum))
@@ -99,12 +96,15 @@ def cov(
     ddof: int | None = None,
     fweights: Value = None,
     aweights: Value = None,
+    *,
+    dtype: Any = None,
 ) -> Value:
     parts = [as_tensor(part) for part in (m, y) if part is not None]
     if any(part.ndim > 2 for part in parts):
         raise InputError("np.cov takes vectors or matrices. Reshape the data to two axes.")
     x = np.vstack([part if rowvar else part.T for part in parts])
-    x, ddof = x.astype(np.result_type(x, float)), int(not bias) if ddof is None else ddof
+    x = as_double(x) if dtype is None else converted(x, dtype)
+    ddof = int(not bias) if ddof is None else ddof
     given = [as_float(w) for w in (fweights, aweights) if w is not None]
     weights: Value = math.prod(given) if given else None
     x = x - average(x, 1, weights, keepdims=True)
@@ -115,88 +115,11 @@ def cov(
 
 
 @implements(np.corrcoef)
-def corrcoef(x: Value, y: Value = None, rowvar: bool = True) -> Value:
-    c = cov(x, y, rowvar)
+def corrcoef(x: Value, y: Value = None, rowvar: bool = True, *, dtype: Any = None) -> Value:
+    c = cov(x, y, rowvar, dtype=dtype)
     if not c.ndim:
         return c / c
     deviation = np.sqrt(np.diag(c).real)
     r = c / deviation[:, None] / deviation
     # NumPy clips rounding errors past ±1. That is no kink of the function, so it gets no say in the gradient.
     return r if r.dtype.kind == "c" else r + STOP_GRADIENT(np.clip(r, -1, 1) - r)
-
-
-def _totals(indices: Value, weights: Value, length: int) -> Value:
-    if weights.shape != indices.shape:
-        raise InputError(f"There are {weights.shape} weights for {indices.shape} values. Give one for each.")
-    return SCATTER(weights, indices, keys=((ARRAY,),), shape=(length,))
-
-
-@implements(np.bincount)
-def bincount(x: Value, weights: Value = None, minlength: int = 0) -> Value:
-    counts = record_call(np.bincount, (x,), {"minlength": minlength})
-    if weights is None:
-        return counts
-    return _totals(as_tensor(x).astype(int), as_tensor(weights).astype(float), len(counts))
-
-
-@implements(np.histogram_bin_edges)
-def bin_edges(a: Value, bins: Any = 10, range: Any = None) -> Value:
-    if not isinstance(bins, str) and as_tensor(bins).ndim:
-        return as_tensor(bins)
-    a = as_float(a)
-    count = len(record_call(np.histogram_bin_edges, (a, bins, range), {}))
-    low, high = map(as_tensor, ((a.min(), a.max()) if a.size else (0, 1)) if range is None else range)
-    margin = ONLY(np.full((), 0.5, a.dtype), low == high)
-    return np.linspace(low - margin, high + margin, count)
-
-
-def _histogram(columns: list[Value], edges: list[Value], density: bool, weights: Value) -> Value:
-    """Counts are flat in the data. A gradient comes through the weights, and the widths of a density."""
-    index: Value = 0
-    for x, cuts in zip(columns, edges):  # each axis has two more bins, for what falls outside
-        index = index * (len(cuts) + 1) + np.searchsorted(cuts, x, "right") - (x == cuts[-1]).astype(int)
-    shape = [len(cuts) + 1 for cuts in edges]
-    weights = np.ones_like(index) if weights is None else as_tensor(weights).reshape(-1)
-    counts = _totals(index, weights, math.prod(shape)).reshape(shape)[(slice(1, -1),) * len(shape)]
-    if not density:
-        return counts
-    return counts / counts.sum() / math.prod(np.meshgrid(*map(np.diff, edges), indexing="ij", sparse=True))
-
-
-@implements(np.histogram)
-def histogram(a: Value, bins: Any = 10, range: Any = None, density: Any = None, weights: Value = None) -> Any:
-    edges = bin_edges(a, bins, range)
-    return _histogram([as_tensor(a).reshape(-1)], [edges], density, weights), edges
-
-
-@implements(np.histogramdd)
-def histogramdd(
-    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Value = None
-) -> Any:
-    columns = list(np.atleast_2d(as_tensor(sample).T if hasattr(sample, "shape") else as_tensor(sample)))
-    bins = bins if np.iterable(bins) else [bins] * len(columns)
-    spans = [None] * len(columns) if range is None else range
-    edges = [bin_edges(columns[k], bins[k], spans[k]) for k in builtins.range(len(columns))]
-    return _histogram(columns, edges, density, weights).astype(float), edges
-
-
-@implements(np.histogram2d)
-def histogram2d(
-    x: Value, y: Value, bins: Any = 10, range: Any = None, density: Any = None, weights: Value = None
-) -> Any:
-    bins = [bins, bins] if getattr(bins, "shape", isinstance(bins, list | tuple)) and len(bins) != 2 else bins
-    counts, edges = histogramdd([x, y], bins, range, density, weights)
-    return counts, *edges
-
-
-@implements(np.unique)
-def unique(
-    ar: Value,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-) -> Any:
-    _, first, *rest = record_call(np.unique, (ar, True, return_inverse, return_counts, axis), {})
-    values = np.take(as_tensor(ar), first, axis)
-    return (values, *[first] * return_index, *rest) if return_index or rest else values

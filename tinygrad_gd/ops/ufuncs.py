@@ -14,11 +14,11 @@ from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import Function, implements
 from ..errors import InputError
+from .arithmetic import converted
 from .rearranging import along, whole
-from .reductions import axes_of
+from .reductions import axes_of, merged
 from .routing import dispatch
 from .scans import RUNNING_MAX, by_doubling, ties_are_shared
-from .totals import merged
 from .writes import at, deliver
 from .zeroing import ONLY
 
@@ -36,33 +36,29 @@ _SCANS: dict[np.ufunc, Function] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _ASSOCIATIVE = {*_REDUCTIONS, np.logaddexp, np.logaddexp2, np.hypot, np.bitwise_and, np.bitwise_or}
 
 
-def _as(x: Value, dtype: Any) -> Value:
-    return x if dtype is None else as_tensor(x).astype(dtype)
-
-
 def plain_call(ufunc: np.ufunc, *args: Value, dtype: Any = None, where: Value = True) -> Value:
     """Where `where` is false NumPy leaves whatever was in memory. Here that is 0."""
-    result = dispatch(ufunc, [_as(x, dtype) for x in args], {})
+    result = dispatch(ufunc, args if dtype is None else [converted(x, dtype) for x in args], {})
     return result if where is True else ONLY(result, where)
 
 
 def reduce(
     ufunc: np.ufunc, array: Value, axis: Any = 0, dtype: Any = None, keepdims: bool = False, **options: Any
 ) -> Value:
-    x = _as(as_tensor(array), dtype)
+    x = converted(array, dtype)
     axes = axes_of(x, axis) if x.ndim else ()
     if ufunc in _REDUCTIONS:
         result = _REDUCTIONS[ufunc](x, axes, keepdims=keepdims, **options)
     else:
         result = _fold(ufunc, np.moveaxis(merged(x, axes), -1, 0), x, axes, **options)
         result = np.expand_dims(result, axes) if keepdims else result
-    return _as(result, dtype)
+    return converted(result, dtype)
 
 
 def _fold(
     ufunc: np.ufunc, rows: Value, x: Value, axes: Any, initial: Value = None, where: Value = True
 ) -> Value:
-    if initial is None and (where is not True or not len(rows)):
+    if initial is None and (where is not True or not len(rows) or ufunc is np.hypot):  # hypot(0, x) is |x|
         initial = ufunc.identity
         if initial is None:
             raise InputError(f"np.{ufunc.__name__}.reduce may have nothing to start from. Pass `initial=`.")
@@ -80,7 +76,7 @@ def _fold(
 
 
 def accumulate(ufunc: np.ufunc, array: Value, axis: int = 0, dtype: Any = None) -> Value:
-    x = _as(as_tensor(array), dtype)
+    x = converted(array, dtype)
     axis = normalize_axis_index(axis, x.ndim)
     if ufunc in _SCANS:
         return _SCANS[ufunc](x, axis, dtype)
