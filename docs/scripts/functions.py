@@ -1,9 +1,10 @@
-"""Write docs/functions.md from the dispatch table. Run it after registering a function."""
+"""Write docs/functions.md, or the file given, from the dispatch table. Run it after registering a function."""
 
 import cmath
 import importlib
 import math
 import statistics
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,22 +59,23 @@ whose results are indices, counts, truth values or rounded numbers have a deriva
 | `interp` | at a knot | the mean of the two slopes |
 | `norm`, `std` | at the origin; equal entries | 0 |
 | `cholesky`, `eigh` | the triangle that NumPy doesn't read | 0 |
-| `eigh`, `eig`, `svd` | repeated values, if the cost uses no vector of theirs | exact at first order |
+| `eigh`, `eig`, `svd` | repeated values, if the cost uses no vector of theirs | exact at first order; a tie is shared |
 | `eigh`, `eig`, `svd` | repeated values otherwise; second order | NaN, with a `NonFiniteWarning` |
 | `eig` | a matrix that can't be diagonalised | NaN, with a `NonFiniteWarning` |
 | `svd` | the cost sees LAPACK's choice of phases or of extra columns | NaN, with a `NonFiniteWarning` |
 | `pinv`, `lstsq` | a matrix without full rank | that among matrices of the same rank |
 | `histogram` | | through the weights and the bins' widths, not the counts |
 
-Values count as repeated when they differ by less than 2e-12 of the largest (6e-6 in float32).
+Values tie when they differ by less than 2e-12 of their size (6e-6 in float32). Their vectors have no derivative
+when they differ by less than that share of the largest value.
 
 ### Differences from NumPy
 
-- `np.lib.stride_tricks.sliding_window_view` gives a copy, which doesn't see later writes.
 - `np.empty_like`, and a ufunc with `where=` but no `out=`, give zeros where NumPy leaves memory unset.
-- `np.poly1d`, `Polynomial` and its relatives, given coefficients that depend on the parameters, can be
-  called, differentiated with `deriv` and integrated with `integ`. They have no arithmetic.
-  `Polynomial.fit` can be differentiated.
+- With coefficients that depend on the parameters, `np.poly1d`, `Polynomial` and its relatives can be called,
+  and have `deriv` and `integ`. All but `poly1d` also have `+`, `-`, `*` and `fit`.
+- A leading coefficient of 0 is kept, by `np.polymul` too, since it has a gradient.
+- The quantiles of integers are floats, unless the method picks an entry.
 
 ## SciPy
 
@@ -144,4 +146,4 @@ def page():
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    Path(sys.argv[1] if sys.argv[1:] else PAGE).write_text(page(), encoding="utf-8")
