@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, special
+from scipy import integrate, optimize, sparse, special
 from support import shared_module
 
 import tinygrad_gd as gd
@@ -24,12 +24,12 @@ def compiled(source):
     return namespace["gradient"]
 
 
-def assert_same(found, expected):
+def assert_same(found, expected, rtol=1e-9):
     (found, structure), (expected, wanted) = flatten(found), flatten(expected)
     assert structure == wanted
     for a, b in zip(found, expected):
         assert np.shape(a) == np.shape(b)
-        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-11 * np.abs(b).max())
+        np.testing.assert_allclose(a, b, rtol=rtol, atol=1e-11 * np.abs(b).max())
 
 
 def line(theta, x, y):
@@ -131,6 +131,26 @@ def gamma_shape(a, x):
     return np.sum(special.gammaln(a) - a * x)
 
 
+def unpenalised_bias(w, X, y, lam):
+    r = X @ w - y
+    return r @ r / 2 + lam / 2 * np.sum(w[1:] ** 2)
+
+
+def masked(w, X, y):
+    r = X @ w - y
+    return np.mean(r[y > -0.5] ** 2) / 2
+
+
+def hinge(w, X, y):
+    margin = 0.1 - y * (X @ w)
+    return np.sum(margin[margin > 0])
+
+
+def trimmed(w, X, y):
+    r = X @ w - y
+    return np.sum(np.sort(r**2)[:3]) / 2
+
+
 def arguments(cost, m, n, seed):
     draw = np.random.default_rng(seed).normal
     known = {
@@ -169,6 +189,10 @@ BY_HAND = {
     rayleigh: ["(A @ x + A.T @ x - 2*R * x) / (x @ x)"],
     distance: ["X.T @ r / d"],
     rows: ["2*(X.T @ (X @ w - y)) / m"],
+    unpenalised_bias: ["lam * concatenate([[0], w[1:]]) + X.T @ r"],
+    masked: ["X.T @ where(y > -0.5, r, 0) / m_1"],
+    hinge: ["-X.T @ where(margin > 0, y, 0)"],
+    trimmed: ["X.T @ where(argsort(argsort(r ** 2)) < 3, r, 0)"],
     gamma_shape: ["m * psi(a) - sum(x)"],
 }
 
@@ -207,12 +231,47 @@ def test_everyday_costs(k):
     for equation in lesson._repr_markdown_().split("\n\n"):
         assert equation.count(r"\left") == equation.count(r"\right")
         assert len(equation) < 5 * 1024  # MathJax's maxBuffer
-    if name == "sir_odeint":
-        with pytest.raises(gd.Error, match="has no .source"):
-            _ = lesson.source
-    else:
-        other = theta + 0.01 * np.random.default_rng(k).uniform(size=theta.shape)
-        assert_same(compiled(lesson.source)(other), gd.grad(cost)(other))
+    other = theta + 0.01 * np.random.default_rng(k).uniform(size=theta.shape)
+    assert_same(compiled(lesson.source)(other), gd.grad(cost)(other), 1e-6 if name == "sir_odeint" else 1e-9)
+
+
+TIMES = np.array([0.0, 0.5, 2.0])
+
+
+@pytest.mark.parametrize(
+    ("cost", "by_hand"),
+    [
+        (
+            lambda p: integrate.odeint(lambda y, t: -p[0] * y, p[1:], TIMES)[-1, 0],
+            lambda k, y0: [-2 * y0 * np.exp(-2 * k), np.exp(-2 * k)],
+        ),
+        (
+            lambda p: integrate.solve_ivp(lambda t, y: p * t, (0, 2), [1, 1], t_eval=TIMES).y.sum(),
+            lambda a, b: [2.125, 2.125],
+        ),
+        (
+            lambda p: integrate.quad(lambda x: np.exp(p[0] * x), 0, p[1])[0],
+            lambda k, b: [(np.exp(k * b) * (k * b - 1) + 1) / k**2, np.exp(k * b)],
+        ),
+        (
+            lambda p: (
+                optimize.brentq(lambda x: x**2 - p[0], 0, 5) + optimize.brentq(lambda x: x - p[1], 0, 5)
+            ),
+            lambda a, b: [0.5 / np.sqrt(a), 1],
+        ),
+        (lambda p: optimize.fsolve(lambda x: np.exp(x) - p, [0, 0]).sum(), lambda a, b: [1 / a, 1 / b]),
+    ],
+)
+def test_source_through_a_solver(cost, by_hand):
+    lesson = gd.explain(cost, [1.0, 2.0])
+    assert "branch" not in lesson.formula
+    assert_same(compiled(lesson.source)([0.7, 1.5]), np.array(by_hand(0.7, 1.5)), 1e-6)
+
+
+def test_a_callback_that_branches_has_no_source():
+    lesson = gd.explain(lambda k: integrate.quad(lambda x: k * x if x > 0 else 0, -1, 1)[0], 1.0)
+    with pytest.raises(gd.Error, match="callback that branches has no .source"):
+        _ = lesson.source
 
 
 def smoothing(alpha, y):
@@ -274,8 +333,9 @@ def test_source_refuses_what_it_took_for_granted():
 
     gradient = compiled(gd.explain(positives, 1.0, np.array([1.0, -1, 2, 3])).source)
     assert gradient(1.0, np.array([-1.0, 3, 4, 5])) == 4
+    assert gradient(1.0, np.array([-1.0, -3, 4, 5, 0])) == 4.5
     with pytest.raises(ValueError):
-        gradient(1.0, np.array([-1.0, -3, 4, 5]))
+        gradient(1.0, np.array([-1.0, -3, -4, -5]))
 
 
 @pytest.mark.parametrize("divisor", [lambda m: m - 1, lambda m: 2 * m, np.sqrt, lambda m: m * m])
@@ -413,9 +473,40 @@ def test_columns_read_as_attributes_stay_arguments():
     assert_same(compiled(lesson.source)(2.0, other), gd.grad(cost)(2.0, other))
 
 
-def test_a_mask_is_one_condition_and_a_sort_is_none():
-    lesson = gd.explain(lambda w, x: np.mean(w * x[x > 0]), 1.0, np.array([1.0, -2, 3]))
-    assert lesson.formula.count("==") == 1
+def test_a_count_that_has_no_formula_is_a_condition():
+    def cost(w, x):
+        return np.sum(w * x[x > 0]) * (len(x[x > 0]) // 2)
+
+    lesson = gd.explain(cost, 1.0, np.array([-1.0, 2, -2, 3, 4, 5]))
+    assert lesson.formula.endswith("for the branch where count_nonzero(x > 0) == 4")
     with pytest.raises(ValueError, match="another branch"):
-        compiled(lesson.source)(1.0, np.array([1.0, 2, 3]))
-    assert "branch" not in gd.explain(lambda w: np.sort(w)[0] ** 2, [2.0, 1, 3]).formula
+        compiled(lesson.source)(1.0, np.arange(6.0))
+
+
+@pytest.mark.parametrize("k", [-1, 0, 1])
+def test_a_triangle_follows_the_length(k):
+    gradient = compiled(gd.explain(lambda A: np.sum(np.triu(A, k) ** 2) / 2, np.ones((2, 2))).source)
+    A = np.arange(4.0).reshape(2, 2)
+    assert_same(gradient(A), np.triu(A, k))
+    if k >= 0:
+        assert_same(gradient(np.ones((4, 4))), np.triu(np.ones((4, 4)), k))
+
+
+def test_a_slice_needs_its_entries():
+    gradient = compiled(gd.explain(lambda w, x: np.mean(w * x[:5]), 1.0, np.arange(8.0)).source)
+    assert gradient(1.0, np.arange(5.0)) == 2
+    with pytest.raises(ValueError):
+        gradient(1.0, np.arange(3.0))
+
+
+def test_the_formula_of_a_cholesky_factor_has_no_tables_of_numbers():
+    def cost(S, x):
+        L = np.linalg.cholesky(S)
+        z = np.linalg.solve(L, x)
+        return np.sum(np.log(np.diag(L))) + z @ z / 2
+
+    S, x = np.array([[2.0, 1, 0], [1, 3, 1], [0, 1, 4]]), np.array([1.0, 2, 3])
+    lesson, alpha = gd.explain(cost, S + np.eye(3), x), np.linalg.solve(S, x)
+    assert "[[" not in lesson.formula and "scatter" not in lesson.formula
+    whole = (np.linalg.inv(S) - np.outer(alpha, alpha)) / 2  # each entry below the diagonal counts twice
+    assert_same(compiled(lesson.source)(S, x), np.tril(whole) + np.tril(whole, -1))

@@ -91,6 +91,11 @@ def test_a_notebook_gets_mathematics():
     assert r"\theta" in latex and " ** " not in latex
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_numpys_scalars_are_typeset(dtype):
+    assert "1.414" in gd.explain(lambda x: x / np.sqrt(dtype(2)), 1.0)._repr_markdown_()
+
+
 def test_latex_keeps_names_as_text():
     lesson = gd.explain(gd.Tensor(2.0, name=r"a_b $\href{x}%") ** 3)
     for latex in (lesson.latex, lesson._repr_markdown_().replace("$\\begin", "").replace("}$", "")):

@@ -1,7 +1,8 @@
 """Show how a gradient is derived, and check one that was derived by hand.
 
-A formula is made in stages: `recording` (with `loops` and `lengths`), `translation` to `terms`, `polish`,
-and then `formula` or `source`, through a `notation`. `steps` and `page` tell the chain rule step by step.
+A formula is made in stages: `recording` (with `loops`, `generality` and `lengths`), `translation` to `terms`,
+`polish` and `layout`, and then `formula` or `source`, through a `notation`. `steps` tells the chain rule step
+by step, also for a `notebook` and a `page`. `check` compares gradients, and `causes` says why they differ.
 """
 
 from __future__ import annotations

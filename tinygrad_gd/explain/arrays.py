@@ -1,26 +1,20 @@
-"""Terms that move entries or add them up. All are linear, so scalars move out of them.
-
-A key has an item for each axis: an int, a slice, None for a new axis, or ARRAY for the next index array.
-"""
+"""Terms that move entries or add them up. All are linear, so scalars move out of them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from ..core.graph import Shape
-from ..ops.indexing import ARRAY, Key
-from .algebra import add, broadcast, call, core, factors, gate, is_number, multiply, power, product
-from .terms import Length, Term, as_term, make, number
-
-WHOLE = slice(None)
+from ..ops.indexing import ARRAY
+from .algebra import broadcast, core, factors, is_number, multiply, product
+from .terms import Term, as_term, make, number
 
 
 def count(shape: Shape, axis: Sequence[int]) -> Term:
     return multiply(*(as_term(shape[k]) for k in axis))
 
 
-def _linear(term: Term, build: Callable[[Term], Term], own: Callable[[Term], bool] | None = None) -> Term:
+def linear(term: Term, build: Callable[[Term], Term], own: Callable[[Term], bool] | None = None) -> Term:
     """f(c u) = c f(u), for a scalar c, or else for the factors that are not `own`."""
     coefficient, powers = factors(core(term))
     inside = {base: p for base, p in powers.items() if (own(base) if own else base.shape)}
@@ -28,7 +22,7 @@ def _linear(term: Term, build: Callable[[Term], Term], own: Callable[[Term], boo
     return multiply(outside, build(broadcast(product(1, inside), term.shape)))
 
 
-def _long(shape: Shape) -> Shape:
+def long_axes(shape: Shape) -> Shape:
     return tuple(n for n in shape if n != 1)
 
 
@@ -42,11 +36,11 @@ def reshape(term: Term, shape: Shape) -> Term:
             for keepdims in (False, True):
                 if _reduced(u.args[0].shape, u.data[0], keepdims) == shape:
                     return total(u.args[0], u.data[0], keepdims)
-        if u.head == "broadcast" and _long(core(u).shape) == _long(u.shape):
+        if u.head == "broadcast" and long_axes(core(u).shape) == long_axes(u.shape):
             return reshape(core(u), shape)
         return make("reshape", [u], None, shape)
 
-    return _linear(term, build)
+    return linear(term, build)
 
 
 def transpose(term: Term, axes: Shape = (1, 0)) -> Term:
@@ -56,11 +50,14 @@ def transpose(term: Term, axes: Shape = (1, 0)) -> Term:
             return broadcast(u, shape)
         if u.head == "transpose":
             return transpose(u.args[0], tuple(u.data[k] for k in axes))
-        if u.head == "matmul" and not u.name and [len(arg.shape) for arg in u.args] == [2, 2]:
+        if u.head == "reshape" and not u.name and len(long_axes(shape)) == 1:
+            return reshape(u.args[0], shape)
+        pair = [len(arg.shape) for arg in u.args if arg.head != "matmul"] == [2, 2]
+        if u.head == "matmul" and not u.name and pair:  # a longer product is better written once, for u + u.T
             return matmul(transpose(u.args[1]), transpose(u.args[0]), shape)
         return make("transpose", [u], axes, shape)
 
-    return _linear(term, build)
+    return linear(term, build)
 
 
 def _reduced(shape: Shape, axis: Shape, keepdims: bool) -> Shape:
@@ -92,7 +89,7 @@ def total(term: Term, axis: Shape, keepdims: bool = False) -> Term:
             return multiply(times, total(inner, tuple(range(len(inner.shape)))))
         return make("sum", [u], (axis, keepdims), shape)
 
-    return _linear(term, build, (lambda base: bool(varies(base))) if keepdims else None)
+    return linear(term, build, (lambda base: bool(varies(base))) if keepdims else None)
 
 
 def _padded(shape: Shape, like: Shape) -> Shape:
@@ -111,8 +108,10 @@ def matmul(a: Term, b: Term, shape: Shape) -> Term:
             return total(u.args[0], (0,)) if flipped else total(u, (len(u.shape) - 1,))
         if is_number(u, 1) and len(u.shape) == 1:
             return total(v, (max(len(v.shape) - 2, 0),))
+        if "eye" in (u.head, v.head) and (other := v if u.head == "eye" else u).shape == shape:
+            return other
         if len(u.shape) == len(v.shape) == 2:
-            if u.shape[1] == 1:
+            if u.shape[1] == 1 and not (v.head == "transpose" and v.args[0].head == "symbol"):
                 return multiply(u, v)
             if v.shape[1] == 1 and v.head == "reshape" and len(v.args[0].shape) == 1 and not v.name:
                 return reshape(matmul(u, v.args[0], shape[:1]), shape)
@@ -120,77 +119,7 @@ def matmul(a: Term, b: Term, shape: Shape) -> Term:
                 return broadcast(matmul(core(u), v, shape[1:]), shape)
         return make("matmul", [u, v], None, shape)
 
-    return _linear(a, lambda u: _linear(b, lambda v: build(u, v)))
-
-
-def _keeps_all(key: Key, before: Shape, after: Shape) -> bool:
-    return all(k in (None, WHOLE, 0) for k in key) and _long(before) == _long(after)
-
-
-def index(term: Term, key: Key, arrays: Sequence[Term], shape: Shape) -> Term:
-    if _keeps_all(key, term.shape, shape):
-        return reshape(term, shape)
-
-    def build(u: Term) -> Term:
-        if not core(u).shape:
-            return broadcast(core(u), shape)
-        if u.head == "stack" and u.data == 0 and type(key[0]) is int and not arrays:
-            return index(u.args[key[0]], key[1:], (), shape)
-        if u.head == "scatter" and not arrays and repr(u.data) == repr(key):
-            return u.args[0]
-        return make("index", [u, *arrays], key, shape)
-
-    return _linear(term, build)
-
-
-def scatter(values: Term, key: Key, arrays: Sequence[Term], shape: Shape) -> Term:
-    """Zeros, with `values` added at `key`."""
-    if _keeps_all(key, values.shape, shape):
-        return reshape(values, shape)
-    return _linear(values, lambda u: make("scatter", [u, *arrays], key, shape))
-
-
-def assemble(pieces: Sequence[tuple[Term, Key, Sequence[Term]]], shape: Shape) -> Term:
-    """The sum of many scatters. Pieces that tile the first axis are simply put side by side."""
-    if 0 in shape:
-        return broadcast(number(0), shape)
-    places: dict[Any, list[Term]] = {}
-    keys: dict[Any, tuple[Key, Sequence[Term]]] = {}
-    for values, key, arrays in pieces:
-        place = repr(key), *arrays
-        places.setdefault(place, []).append(values)
-        keys[place] = key, arrays
-    merged = [(add(*places[place][::-1]), *keys[place]) for place in places]
-    if all(type(key[0]) in (int, slice) and set(map(repr, key[1:])) <= {repr(WHOLE)} for _, key, _ in merged):
-        tiled = _tile([(key[0], values) for values, key, _ in merged], shape)
-        if tiled is not None:
-            return tiled
-    return add(*(scatter(values, key, arrays, shape) for values, key, arrays in merged[::-1]))
-
-
-def _tile(parts: list[tuple[Any, Term]], shape: Shape) -> Term | None:
-    length = int(shape[0])
-    if all(type(k) is int for k, _ in parts) and not isinstance(shape[0], Length):
-        if length > 2 * len(parts) + 2:
-            return None
-        rows = [broadcast(number(0), shape[1:])] * length
-        for k, values in parts:
-            rows[k] = add(rows[k], values)
-        return join("stack", rows, 0, shape)
-    order = sorted(range(len(parts)), key=lambda i: _start(parts[i][0]) % length)
-    edge: int | None = 0  # an edge counted from the end meets only its like, so this holds at any length
-    for k in (parts[i][0] for i in order):
-        if _start(k) != edge or (type(k) is slice and k.step):
-            return None
-        edge = k.stop if type(k) is slice else k + 1 or None
-    if edge is not None and (edge != length or isinstance(shape[0], Length)):
-        return None
-    blocks = [v if type(k) is slice else join("stack", [v], 0, (1, *shape[1:])) for k, v in parts]
-    return join("concatenate", [blocks[i] for i in order], 0, shape)
-
-
-def _start(k: Any) -> int:
-    return int((k.start or 0) if type(k) is slice else k)
+    return linear(a, lambda u: linear(b, lambda v: build(u, v)))
 
 
 def join(head: str, parts: Sequence[Term], axis: int, shape: Shape) -> Term:
@@ -198,24 +127,3 @@ def join(head: str, parts: Sequence[Term], axis: int, shape: Shape) -> Term:
     if head == "concatenate":
         parts = [part for part in parts if part.shape[axis]] or parts
     return parts[0] if head == "concatenate" and len(parts) == 1 else make(head, parts, axis, shape)
-
-
-def rebuild(term: Term, args: Sequence[Term]) -> Term:
-    """`term` with other args, simplified again."""
-    head, data, shape = term.head, term.data, term.shape
-    if tuple(args) == term.args:
-        return term
-    builders: dict[str, Callable[[], Term]] = {
-        "add": lambda: add(*args),
-        "multiply": lambda: multiply(number(data[0]), *map(power, args, data[1])),
-        "broadcast": lambda: args[0],
-        "gate": lambda: gate(args[0]),
-        "reshape": lambda: reshape(args[0], shape),
-        "transpose": lambda: transpose(args[0], data),
-        "sum": lambda: total(args[0], *data),
-        "matmul": lambda: matmul(args[0], args[1], shape),
-        "index": lambda: index(args[0], data, args[1:], shape),
-        "scatter": lambda: scatter(args[0], data, args[1:], shape),
-        "call": lambda: call(data[0], args, shape, **data[1]),
-    }
-    return broadcast(builders[head]() if head in builders else make(head, args, data, shape), shape)

@@ -123,7 +123,7 @@ def _against_hand(probe: Probe, points: list[Point], against: Any, slack: Any) -
         cause = likely_cause(found, probe, integer)
     verdicts = np.where(wrong, "WRONG", np.where(kinks, "kink", "ok"))
     rows = [
-        Row(p, probe.names[k], derived[p, k], other[p, k], str(verdicts[p, k]))
+        Row(p, probe.names[k], float(derived[p, k]), float(other[p, k]), str(verdicts[p, k]))
         for p, k in np.ndindex(derived.shape)
     ]
     return Report(cause, rows, "by hand", notes)
@@ -186,7 +186,7 @@ def _against_differences(probe: Probe, points: list[Point], slack: Any) -> Repor
         if size > MOST_SLOPES:
             directions += [(f"mixture {k + 1}", rng.choice([-1.0, 1.0], size)) for k in range(DIRECTIONS)]
         for name, direction in directions:
-            derived, allowed = gradient @ direction, np.linalg.norm(slack[p] * direction)
+            derived, allowed = gradient @ direction, float(np.linalg.norm(slack[p] * direction))
             measured = probe.slope(theta, direction)
             gap, verdict = abs(measured.value - derived), "WRONG"
             if measured.sides and _is_between(derived, measured.sides, allowed):

@@ -23,9 +23,9 @@ class Graph:
         self.recording = record(self.story, problem and problem.function)
         self.letters: dict[Term, list[Axis]] = {}
         if self.problem is None:
-            self.outlines = generalise([({}, self.recording)])
+            self.general = generalise([({}, self.recording)])
         else:
-            self.outlines, self.letters = free_lengths(self.problem, self.recording)
+            self.general, self.letters = free_lengths(self.problem, self.recording)
 
 
 class Derivation:
@@ -34,15 +34,18 @@ class Derivation:
     def __init__(self, graph: Graph, tidy: bool) -> None:
         self.problem, self.story, self.letters = graph.problem, graph.story, graph.letters
         self.recording = recording = graph.recording
-        translation = Translation(recording, graph.outlines, tidy)
+        translation = Translation(recording, graph.general, tidy)
         self.omitted = translation.omitted
         self.inputs = {translation.terms[node]: path for node, path in recording.inputs.items()}
         self.conditions = translation.conditions()
-        self.constants, self.rounds, self.named = translation.constants, translation.rounds, translation.named
+        self.constants, self.named = translation.constants.values, translation.named
+        self.rounds = translation.rounds | translation.constants.rounds
         looped = [term for term in self.rounds if term.data is not None]
         roots = [translation.terms[node] for node in recording.gradients]
         polished = polish([*roots, *(term.data for term in looped)], self.named, looped)
         self.gradients, self._bodies = polished[: len(roots)], dict(zip(looped, polished[len(roots) :]))
+        self.counts = translation.counts()
+        self._bodies |= self.counts
         self.order = self._needed()
 
     def parts(self, term: Term) -> tuple[Term, ...]:
@@ -52,10 +55,10 @@ class Derivation:
         return (self._bodies[term],) if term in self._bodies else term.args
 
     def _needed(self) -> list[Term]:
-        """Parts first, and variables in the order in which they were computed."""
+        """Parts first, and variables in the order in which they were computed. Any shape may need a count."""
         roots = [*self.conditions, *self.gradients]
         variables = sorted((term for term in self._parts_first(roots) if term.name), key=lambda t: t.serial)
-        return list(self._parts_first([*variables, *roots]))
+        return list(self._parts_first([*self.counts, *variables, *roots]))
 
     def _parts_first(self, roots: list[Term]) -> Iterator[Term]:
         seen, waiting = set(), [(root, False) for root in reversed(roots)]

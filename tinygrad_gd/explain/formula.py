@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Sequence
 
 from ..viz.summaries import summary
 from .derivation import Derivation
@@ -11,7 +12,7 @@ from .latex import Latex, letter
 from .layout import Layout, components
 from .notation import Notation
 from .problem import Axis
-from .repeats import Run, range_text, runs, unmarked
+from .repeats import range_text, runs, unmarked
 
 MOST_LINES, MOST_CONDITIONS = 60, 6
 
@@ -38,6 +39,13 @@ def _conditions(layout: Layout) -> tuple[list[str], int]:
     return shown, len(conditions) - len(shown)
 
 
+def _lines(layout: Layout, texts: Iterable[str]) -> list[tuple[str, str]]:
+    """The definitions, without the counts that neither they nor `texts` mention."""
+    used = " ".join([*texts, *(body for _, body in layout.lines)])
+    counts = {layout.notation.of(letter) for letter in layout.derivation.counts}
+    return [(name, body) for name, body in layout.lines if name not in counts or name in used]
+
+
 def _letters(derivation: Derivation, texts: Iterable[str]) -> list[tuple[str, str]]:
     words = set(re.findall(r"(?<![\\\w])\w+", " ".join(texts)))
     return [(k.name, length_text(axes[0])) for k, axes in derivation.letters.items() if k.name in words]
@@ -49,13 +57,14 @@ def _unnamed(layout: Layout) -> list[tuple[str, str]]:
     ]
 
 
-def statements(found: Iterable[Run], counter: str) -> list[str]:
-    lines = []
-    for body, rounds in found:
+def statements(lines: Sequence[str], counter: str) -> list[str]:
+    """The lines, with those that repeat as `for` loops."""
+    found = []
+    for body, rounds in runs(lines, counter):
         if rounds:
-            lines.append(f"for {counter} in {range_text(rounds)}:")
-        lines += ["    " * bool(rounds) + unmarked(line) for line in body]
-    return lines
+            found.append(f"for {counter} in {range_text(rounds)}:")
+        found += [textwrap.indent(unmarked(line), "    " if rounds else "") for line in body]
+    return found
 
 
 def _cut(lines: list[str], note: str) -> list[str]:
@@ -74,10 +83,9 @@ def as_text(derivation: Derivation, labelled: bool = False) -> str:
         for name, index, text in results
     ]
     counter = layout.notation.counter
-    defined = statements(runs([f"{name} = {body}" for name, body in layout.lines], counter), counter)
-    known = _letters(derivation, [*(text for _, _, text in results), *defined, *conditions]) + _unnamed(
-        layout
-    )
+    texts = [*(text for _, _, text in results), *conditions]
+    defined = statements([f"{name} = {body}" for name, body in _lines(layout, texts)], counter)
+    known = _letters(derivation, texts + defined) + _unnamed(layout)
     defined = [f"{name} = {text}" for name, text in known] + _cut(defined, "… {:,} more lines, in .source")
     if defined:
         lines += ["where", *(f"    {line}" for line in defined)]
@@ -99,10 +107,11 @@ def latex_rows(derivation: Derivation) -> list[str]:
         variable = f"{{{letter(name)}}}_{{{index}}}" if index else letter(name)
         rows.append(rf"\frac{{\partial {cost}}}{{\partial {variable}}} &= {text}")
     counter, defined = layout.notation.counter, []
-    for body, rounds in runs([f"{name} &= {body}" for name, body in layout.lines], counter):
+    texts = [*(text for _, _, text in results), *conditions]
+    for body, rounds in runs([f"{name} &= {body}" for name, body in _lines(layout, texts)], counter):
         when = rf" && {counter} = {rounds[0]}, \dots, {rounds[-1]}" if rounds else ""
         defined += [unmarked(line) + when for line in body]
-    known = _letters(derivation, [*(text for _, _, text in results), *defined, *conditions])
+    known = _letters(derivation, texts + defined)
     defined = [f"{name} &= {letter(text)}" for name, text in known] + _cut(defined, r"&\ \vdots")
     rows += [r"\text{where}\quad " * (not k) + row for k, row in enumerate(defined)]
     if conditions:

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import is_array
-from ..core.graph import Node
 from ..viz.story import Story
-from .lengths import Mismatch, Outline, Sizes, generalise
+from .lengths import General, Mismatch, Sizes, generalise
 from .problem import Axis, Problem
 from .recording import Recording, record
 from .terms import Term, symbol
@@ -81,22 +80,23 @@ def _agree(a: Story, b: Story) -> bool:
     return all(np.allclose(x, y, rtol=1e-10, atol=0, equal_nan=True) for x, y in pairs)
 
 
-def free_lengths(problem: Problem, first: Recording) -> tuple[dict[Node, Outline], dict[Term, list[Axis]]]:
-    """The outlines of a recording with as many lengths as letters as J allows, and each letter's axes."""
+def free_lengths(problem: Problem, first: Recording) -> tuple[General, dict[Term, list[Axis]]]:
+    """The recording with as many lengths as letters as J allows, and each letter's axes."""
+    fixed = len(first.order) > LARGEST or any(node.op.name == "solver" for node in first.order)
     lengths = {
         (path, axis): n
         for node, path in first.inputs.items()
         for axis, n in enumerate(node.shape)
-        if n > 1 and len(first.order) <= LARGEST
+        if n > 1 and not fixed
     }
     weights = set(list(first.inputs.values())[: len(first.gradients)])
     taken = {name for node, name in first.names.items() if node.inputs or node.shape} | {*problem.arguments}
     letters: dict[Term, list[Axis]] = {}
     samples: list[tuple[Sizes, Recording]] = [({}, first)]
-    outlines = generalise(samples)
+    general = generalise(samples)
 
     def free(axes: list[Axis]) -> bool:
-        nonlocal samples, outlines
+        nonlocal samples, general
         n = lengths[axes[0]]
         others = {name for node, name in first.names.items() if not node.shape and node.value != n}
         used = taken | others | {letter.name for letter in letters}
@@ -111,7 +111,7 @@ def free_lengths(problem: Problem, first: Recording) -> tuple[dict[Node, Outline
                 return False
             more.append((sizes, record(story)))
         try:
-            outlines = generalise(more)
+            general = generalise(more)
         except Mismatch:
             return False
         samples, letters[letter] = more, axes
@@ -124,4 +124,4 @@ def free_lengths(problem: Problem, first: Recording) -> tuple[dict[Node, Outline
         if own and own != axes and free(own):
             axes = [axis for axis in axes if axis not in own]
         free(axes)
-    return outlines, letters
+    return general, letters

@@ -37,14 +37,14 @@ class Labels:
         """Its own op, on the labels of its inputs."""
         return written(entry.node, [self[source] for source in entry.inputs[:8]])
 
-    def grouped(self, entry: Entry) -> str:
-        """Its label, in brackets unless that is one name, number, call or subscript."""
-        label, depth = self[entry], 0
-        for character in label:
+    def is_compound(self, entry: Entry) -> bool:
+        """Is its label more than one name, number, call or subscript?"""
+        depth = 0
+        for character in self[entry]:
             depth += (character in "([") - (character in ")]")
             if not depth and character in " -~":
-                return f"({label})"
-        return label
+                return True
+        return False
 
     def partial(self, of: Entry, by: Entry) -> str:
-        return f"∂{self.grouped(of)}/∂{self.grouped(by)}"
+        return "/".join(f"∂({self[e]})" if self.is_compound(e) else f"∂{self[e]}" for e in (of, by))

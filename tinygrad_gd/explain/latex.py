@@ -9,8 +9,9 @@ from fractions import Fraction
 from typing import Any
 
 from ..core.op import Op
-from .notation import ATOM, LOOSE, POWER, PRODUCT, SIGN, SUM, Notation, Text
+from .notation import Notation
 from .repeats import Run, mark
+from .spelling import ATOM, LOOSE, POWER, PRODUCT, SIGN, SUM, Text
 from .terms import Number, Term
 
 _GREEK = (
@@ -108,7 +109,7 @@ class Latex(Notation):
         if name == "linalg.norm":
             return Text(rf"\left\|{self.of(x)}\right\|{along}")
         head = r"\sum" if name == "sum" else rf"\operatorname{{{escaped(name)}}}"
-        return Text(head + along + self.bracket(self.of(x)), SIGN if name == "sum" else ATOM)
+        return Text(head + along + self.bracket(self.of(x)), PRODUCT if name == "sum" else ATOM)
 
     def series(self, run: Run) -> str:
         rounds = run.rounds or range(1)
@@ -123,6 +124,12 @@ class Latex(Notation):
 
     def comprehension(self, item: str, rounds: range) -> str:
         return rf"{item} \text{{ for }} {self.counter} = {rounds[0]}, \dots, {rounds[-1]}"
+
+    def padded(self, vector: str, first: bool) -> Text:
+        return Text(rf"\left[0, {vector}\right]" if first else rf"\left[{vector}, 0\right]")
+
+    def _eye(self, term: Term) -> Text:
+        return Text(r"\mathrm{I}")
 
     def _step(self, term: Term, x: Term) -> Text:
         return self.function("H", self.of(x))
@@ -155,5 +162,8 @@ class Latex(Notation):
             return Text(f"{self.of(args[0], level)} {relation} {self.of(args[1], level)}", LOOSE)
         if formula == "~{0}":
             return Text(rf"\neg {self.of(args[0], ATOM)}", SIGN)
-        extra = (f"{key}={value}" for key, value in settings.items())
-        return self.function(op.name, *map(self.of, args), *extra)
+        name = found[1] if (found := re.match(r"[\w.]*\.(\w+)\(.*\)$", formula)) else op.name
+        if name == "inv":
+            return Text(f"{{{self.of(args[0], ATOM)}}}^{{-1}}", POWER)
+        extra = (f"{key}={value}" for key, value in settings.items() if f"{{{key}" in formula)
+        return self.function(name, *map(self.of, args), *extra)

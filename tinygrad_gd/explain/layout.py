@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from .derivation import Derivation
-from .notation import ATOM, Notation, Text
+from .notation import Notation
 from .problem import signature
 from .repeats import pattern
+from .spelling import ATOM, Text
 from .terms import Term
 
 RESERVED = {"np", "scipy", "special", "linalg", "math", "gradient", "scatter", "replaced"}
@@ -31,7 +32,9 @@ class Layout:
         self.tables: list[str] = []  # the names that a loop fills in, one round at a time
         problem = derivation.problem
         arguments = [*problem.arguments, *signature(problem.function).parameters] if problem else []
-        self._taken = RESERVED | {*arguments} | {letter.name for letter in derivation.letters}
+        self._taken = (
+            RESERVED | {*arguments} | {letter.name for letter in (*derivation.letters, *derivation.counts)}
+        )
         self._shown: set[str] = set()
         self._families: dict[Any, str] = {}
         self._turns = Counter[str]()
@@ -56,7 +59,7 @@ class Layout:
         self.notation.written[term] = Text(text if bare else self.notation.bracket(text), ATOM)
 
     def _name_inputs(self) -> None:
-        for letter in self.derivation.letters:
+        for letter in (*self.derivation.letters, *self.derivation.counts):
             self._call(letter, letter.name)
         for term, path in self.derivation.inputs.items():
             own = (
@@ -76,13 +79,15 @@ class Layout:
         uses.update(derivation.gradients)
         rounds = Counter(term.name for term in derivation.rounds if term in derivation.constants)
         sizes: dict[Term, int] = {}
-        looped = set[Term]()
+        looped, abbreviations = set[Term](), 0
         for term in derivation.order:
             parts, sizes[term] = derivation.parts(term), 1
             if term in derivation.rounds or (not term.name and looped.intersection(parts)):
                 looped.add(term)
             if term in derivation.constants:
                 self._name_constant(term, rounds[term.name] > 1 and term in derivation.rounds)
+            elif term in derivation.counts:
+                self.lines.append((notation.of(term), notation.of(parts[0])))
             elif term.name and parts:
                 turn = derivation.rounds.get(term)
                 self._define(
@@ -94,12 +99,14 @@ class Layout:
                 repeated = uses[term] > 1 and size * min(uses[term], 3) >= 2 * SHARED
                 if (repeated or (size > LONG and term not in whole)) and term.head != "broadcast":
                     notation.abbreviated.add(term)
-                    stem = f"u{len(notation.abbreviated) - sum(self._turns.values()) + len(self._turns)}"
-                    self._define(term, text.text, stem, pattern(text.text) if term in looped else None, None)
+                    family = pattern(text.text) if term in looped else None  # one name for all rounds
+                    abbreviations += family not in self._families
+                    self._define(term, text.text, f"u{abbreviations}", family, None)
                 else:
                     sizes[term] = size
 
     def _define(self, term: Term, body: str, stem: str, family: Any, turn: int | None) -> None:
+        """Add the line `stem = body`. The terms of a `family` share a table, with an entry a turn."""
         if family is None:
             name = self._unique(stem)
         elif (name := self._families.get(family, "")) == "":

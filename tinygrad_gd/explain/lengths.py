@@ -2,10 +2,12 @@
 
 J may call len(y), and the rule of a mean divides by a count: the graph holds only the numbers. So J is
 recorded again on data of other lengths, and each number that moved is matched with an expression.
+How many entries a mask selects is a length too, and gets a letter of its own: m_1, m_2, ….
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,8 +19,8 @@ from ..core.op import CONSTANT, LEAF
 from ..ops.indexing import SCATTER
 from .algebra import add, multiply, power, scale
 from .notation import Notation
-from .recording import Recording
-from .terms import Length, Term, exact, number
+from .recording import Recording, is_selection
+from .terms import Length, Term, exact, number, symbol
 
 Sizes = dict[Term, int]  # the length that each letter has in one recording
 
@@ -40,7 +42,7 @@ class Outline(NamedTuple):
 
     shape: Any
     settings: Any
-    content: Any  # of a constant: ("full", number), ("arange",), ("eye",) or ("array", hash)
+    content: Any  # of a constant: its kind, which is full, arange, edge, bands or array, and its numbers
 
 
 def outline(node: Node) -> Outline:
@@ -57,33 +59,48 @@ def _spans(item: Any) -> Any:
 
 
 def _content(array: Any) -> tuple[Any, ...]:
-    if not array.shape or (array.size > 1 and (array == array.flat[0]).all()):
+    if not array.shape or (array.size and (array == array.flat[0]).all()):
         return "full", array.flat[0].item()
     if array.ndim == 1 and array.size > 1 and np.array_equal(array, np.arange(array.size)):
         return ("arange",)
-    square = array.ndim == 2 and array.shape[0] == array.shape[1] > 1 and array.dtype != bool
-    return (
-        ("eye",) if square and np.array_equal(array, np.eye(len(array))) else ("array", hash(array.tobytes()))
-    )
+    if array.ndim == 1 and array.dtype == bool and np.count_nonzero(np.diff(array)) == 1:  # a slice's mask
+        return "edge", bool(array[0]), int(np.flatnonzero(np.diff(array))[0]) + 1
+    if array.ndim == 2 and array.shape[0] == array.shape[1] > 1:  # eye and tri, which matrix rules use
+        bands = below, on, above = array[1, 0].item(), array[0, 0].item(), array[0, 1].item()
+        if set(bands) <= {0, 0.5, 1}:
+            side = np.sign(np.subtract(*np.indices(array.shape)))
+            if np.array_equal(array, np.array([on, below, above])[side]):
+                return "bands", *bands
+    return "array", hash(array.tobytes())
 
 
-def generalise(samples: Sequence[tuple[Sizes, Recording]]) -> dict[Node, Outline]:
-    """The outlines of the first recording, with a Length or a term for each number that differs."""
+class General(NamedTuple):
+    outlines: dict[Node, Outline]  # with a Length or a term for each number that follows a length
+    counts: dict[Term, Node]  # the letter for how many entries a mask selects -> that selection
+
+
+def generalise(samples: Sequence[tuple[Sizes, Recording]]) -> General:
+    """The first recording, in the letters of its lengths."""
     wirings = [list(_wiring(recording)) for _, recording in samples] if samples[1:] else []
     if any(wiring != wirings[0] for wiring in wirings):
         raise Mismatch
-    sizes = [sizes for sizes, _ in samples]
-    columns = zip(*(recording.order for _, recording in samples))
-    outlines = {nodes[0]: _fit([*map(outline, nodes)], sizes) for nodes in columns}
+    first = samples[0][1]
+    fitter, outlines, counts = _Fitter([sizes for sizes, _ in samples]), {}, {}
+    names = (name for k in itertools.count(1) if (name := f"m_{k}") not in first.names.values())
+    for nodes in zip(*(recording.order for _, recording in samples)):
+        if is_selection(nodes[0]) and not fitter.follows(found := [node.shape[0] for node in nodes]):
+            counts[letter := symbol(next(names))] = nodes[0]
+            fitter.counts.append([{letter: n} for n in found])
+        outlines[nodes[0]] = fitter.fit([*map(outline, nodes)])
     for node, (shape, settings, _) in outlines.items():
         if any(isinstance(n, Length) and n <= 1 for n in shape):  # it would be taken for broadcasting
             raise Mismatch
         if node.op is SCATTER and isinstance(shape[0], Length):
             keys = settings["keys"]
-            alone = node in samples[0][1].gradients and all(type(key[0]) is int for key in keys)
+            alone = node in first.gradients and all(type(key[0]) is int for key in keys)
             if alone or _lists_all(keys, shape[0]):
                 raise Mismatch  # J reads θ[0] and θ[1]: a longer θ works, but is not what is meant
-    return outlines
+    return General(outlines, counts)
 
 
 def _lists_all(keys: Sequence[Any], length: int) -> bool:
@@ -99,39 +116,54 @@ def _wiring(recording: Recording) -> Iterator[Any]:
     yield [(position[node], np.asarray(value).tobytes()) for node, value in recording.guards]
 
 
-def _fit(items: list[Any], sizes: list[Sizes]) -> Any:
-    first = items[0]
-    if all(item == first or repr(item) == repr(first) for item in items[1:]):  # NaN is not equal to itself
-        return first
-    if any(type(item) is not type(first) for item in items):
-        raise Mismatch
-    if type(first) is dict:
-        return dict(zip(first, _fit([tuple(item.values()) for item in items], sizes)))
-    if isinstance(first, tuple) and len(set(map(len, items))) == 1:
-        if first[0] == "full" and all(type(item[-1]) in (int, float) for item in items):
-            return "full", _expression([item[-1] for item in items], sizes)
-        parts = [_fit(list(column), sizes) for column in zip(*items)]
-        return tuple(parts) if type(first) is tuple else type(first)(*parts)
-    if type(first) is not int:
-        raise Mismatch
-    length = Length(first)
-    length.term = _expression(items, sizes)
-    length.text = Notation().inline(length.term)
-    if set(length.text) & set("/.") or "sqrt" in length.text:
-        raise Mismatch
-    return length
+class _Fitter:
+    """Given what one thing is in each recording, says what it is in general."""
 
+    def __init__(self, sizes: list[Sizes]) -> None:
+        self.sizes = sizes
+        self.counts: list[list[Sizes]] = []  # for each mask, its letter's length in each recording
 
-def _expression(values: list[float], sizes: list[Sizes]) -> Term:
-    """c m^a n^b, or c + a m + b n, or the reciprocal of that: whichever gives all the values."""
-    if all(map(math.isfinite, values)):
-        if all(values) and (found := _monomial(values, sizes)):
+    def fit(self, items: list[Any]) -> Any:
+        first = items[0]
+        if all(item == first or repr(item) == repr(first) for item in items[1:]):  # NaN != NaN
+            return first
+        if any(type(item) is not type(first) for item in items):
+            raise Mismatch
+        if type(first) is dict:
+            return dict(zip(first, self.fit([tuple(item.values()) for item in items])))
+        if isinstance(first, tuple) and len(set(map(len, items))) == 1:
+            if first[0] == "full" and all(type(item[-1]) in (int, float) for item in items):
+                return "full", self._expression([item[-1] for item in items])
+            parts = [self.fit(list(column)) for column in zip(*items)]
+            return tuple(parts) if type(first) is tuple else type(first)(*parts)
+        if type(first) is not int:
+            raise Mismatch
+        length = Length(first)
+        length.term = self._expression(items)
+        length.text = Notation().inline(length.term)
+        if set(length.text) & set("/.") or "sqrt" in length.text:
+            raise Mismatch
+        return length
+
+    def follows(self, lengths: list[int]) -> bool:
+        try:
+            self.fit(lengths)
+        except Mismatch:
+            return False
+        return True
+
+    def _expression(self, values: list[float]) -> Term:
+        """c m^a n^b, or c + a m + b n, or the reciprocal of that: whichever gives all the values."""
+        if not all(map(math.isfinite, values)):
+            raise Mismatch
+        if all(values) and (found := _monomial(values, self.sizes)):
             return found
-        if found := _linear(values, sizes):
-            return found
-        if all(values) and (found := _linear([1 / value for value in values], sizes)):
-            return power(found, -1)
-    raise Mismatch
+        for sizes in [self.sizes, *self.counts]:  # we don't choose the counts, so they can confirm less
+            if found := _linear(values, sizes):
+                return found
+            if all(values) and (found := _linear([1 / value for value in values], sizes)):
+                return power(found, -1)
+        raise Mismatch
 
 
 def _moves(values: list[float], sizes: list[Sizes]) -> Iterator[tuple[Term, int, int, float]]:

@@ -77,7 +77,7 @@ class Lesson:
         return Printed(as_source(guarded))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write one HTML file that steps through both passes. It loads nothing, so it works offline."""
+        """Write one HTML file that steps through both passes. It works offline, and prints every step."""
         file = Path(path)
         if file.suffix.lower() not in (".html", ".htm"):
             raise InputError(

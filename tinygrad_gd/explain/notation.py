@@ -1,34 +1,28 @@
-"""Write terms in NumPy's notation. `latex` changes the spelling and keeps the structure."""
+"""Write terms in NumPy's notation: the order of a sum, what goes under a fraction, and how ops are called."""
 
 from __future__ import annotations
 
 import ast
 import functools
-import math
 import re
 import sys
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.op import Op
 from ..errors import name_of
 from ..ops.indexing import ARRAY, Key
 from ..ops.opaque import OPAQUE, with_arrays
 from ..ops.reductions import Reduction
-from .algebra import factors, plain_sum, product, scale, summands
-from .arrays import WHOLE, count
-from .repeats import Run, mark, pattern, range_text, runs, unmarked
-from .terms import Length, Number, Term, below, op_of
+from .algebra import factors, is_number, plain_sum, product, scale, summands
+from .arrays import count
+from .indexing import WHOLE
+from .repeats import mark, pattern, runs
+from .spelling import ATOM, LOOSE, POWER, PRODUCT, SIGN, SUM, Spelling, Text
+from .terms import Length, Number, Term
 
-# How tightly a piece of text holds together. An operand that is looser than its place needs gets brackets.
-LOOSE, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
 _LEVELS = {ast.Add: SUM, ast.Sub: SUM, ast.Mult: PRODUCT, ast.Div: PRODUCT, ast.Pow: POWER}
-
-
-class Text(NamedTuple):
-    text: str
-    level: int = ATOM
 
 
 class _Verbatim(str):
@@ -59,96 +53,8 @@ def _binding(formula: str) -> tuple[int, set[int]]:
     return {ast.UnaryOp: SIGN, ast.Compare: LOOSE, ast.IfExp: LOOSE}.get(type(tree), ATOM), tight
 
 
-class Notation:
-    """Writes one term, given how its parts are written. With `code`, the text is Python that runs."""
-
-    times, counter = " * ", "t"
-
-    def __init__(self, code: bool = False) -> None:
-        self.code, self.np = code, "np." if code else ""
-        self.written: dict[Term, Text] = {}
-        self.abbreviated: set[Term] = set()  # written as a name, though the user gave them none
-        self.helpers: dict[str, Any] = {}  # the functions that the text calls, other than NumPy's
-
-    def inline(self, root: Term) -> str:
-        """All of a term, down to what has a name."""
-        for term in below([root], lambda term: not term.name and term not in self.written):
-            if term not in self.written:
-                self.written[term] = Text(self.name(term.name)) if term.name else self.write(term)
-        return unmarked(self.written[root].text)
-
-    def write(self, term: Term) -> Text:
-        text: Text = getattr(self, f"_{term.head}")(term, *term.args)
-        return text
-
-    def of(self, term: Term, level: int = LOOSE) -> str:
-        return self.at(self.written.get(term) or self.write(term), level)
-
-    def at(self, text: Text, level: int) -> str:
-        return text.text if text.level >= level else self.bracket(text.text)
-
-    # The spelling.
-
-    def name(self, name: str, turn: int | None = None) -> str:
-        return name if turn is None else f"{name}[{mark(turn)}]"
-
-    def bracket(self, text: str) -> str:
-        return f"({text})"
-
-    def function(self, name: str, *args: str) -> Text:
-        return Text(f"{self.np}{name}({', '.join(args)})")
-
-    def literal(self, value: Number) -> Text:
-        if isinstance(value, Fraction) and value.denominator == 1:
-            return Text(str(value), SIGN if value < 0 else ATOM)
-        if isinstance(value, Fraction) and 10**6 % value.denominator:
-            return Text(f"{value.numerator} / {value.denominator}", PRODUCT)
-        if isinstance(value, complex):
-            return Text(repr(value), SIGN)
-        size = abs(float(value))
-        text = repr(size) if math.isfinite(size) else self.np + repr(size)
-        text = self.np + "pi" if size == math.pi else text
-        return Text(f"-{text}", SIGN) if value < 0 else Text(text)
-
-    def raised(self, base: Term, p: Number) -> Text:
-        if p == 0.5:
-            return self.function("sqrt", self.of(base))
-        return Text(f"{self.of(base, ATOM)} ** {self.at(self.literal(p), POWER)}", POWER)
-
-    def quotient(self, coefficient: Number, above: list[Text], under: list[Text]) -> Text:
-        texts = [self.at(text, SIGN if above[1:] or coefficient != 1 else PRODUCT) for text in above]
-        top = self.times.join(texts)
-        if coefficient != 1 or not above:
-            top = self.at(self.literal(coefficient), SIGN) + ("*" + top if above else "")
-        if under:
-            bottom = self.times.join(self.at(text, POWER) for text in under)
-            top += f" / ({bottom})" if under[1:] else f" / {bottom}"
-        return Text(top, PRODUCT)
-
-    def choice(self, condition: Term, a: str, b: str) -> Text:
-        if op_of(condition) == "invert" and not condition.name:
-            return self.choice(condition.args[0], b, a)
-        return self.function("where", self.of(condition), a, b)
-
-    def reduction(self, name: str, x: Term, axis: tuple[int, ...], keepdims: bool) -> Text:
-        along = [] if len(axis) == len(x.shape) else [f"axis={axis[0] if len(axis) == 1 else axis}"]
-        return self.function(name, self.of(x), *along, *["keepdims=True"] * keepdims)
-
-    def series(self, run: Run) -> str:
-        return f"sum({run.lines[0]} for {self.counter} in {range_text(run.rounds or range(0))})"
-
-    def subscript(self, base: str, items: list[str]) -> Text:
-        return Text(f"{base}[{', '.join(items)}]")
-
-    def listing(self, parts: Sequence[Term]) -> str:
-        found = list(runs([self.of(part) for part in parts], self.counter, 1)) if parts[5:] else []
-        items = [self.comprehension(lines[0], rounds) if rounds else lines[0] for lines, rounds in found]
-        return f"[{', '.join(items or map(self.of, parts))}]"
-
-    def comprehension(self, item: str, rounds: range) -> str:
-        return f"*({item} for {self.counter} in {range_text(rounds)})"
-
-    # The structure.
+class Notation(Spelling):
+    """Has a method for each head of a term, which writes it from the texts of its args."""
 
     def _number(self, term: Term) -> Text:
         return self.literal(term.data)
@@ -204,7 +110,7 @@ class Notation:
         for base in bases:
             if base.head == "gate" and powers[base] == 1 and not base.name:
                 rest = product(coefficient, {other: p for other, p in powers.items() if other is not base})
-                return self.choice(base.args[0], self.of(rest), "0")
+                return self._only(base.args[0], rest)
         means: dict[Term, Text] = {}
         for base in bases:  # a sum over its count is a mean
             if base.head == "sum" and self._is_spelled_out(base):
@@ -215,7 +121,7 @@ class Notation:
                     powers |= {k: powers[k] + own for k, own in letters.items()}
                     means[base] = self.reduction("mean", base.args[0], *base.data)
         above, under = list[Text](), list[Text]()
-        for base in sorted(bases, key=lambda b: (bool(b.shape), bool(b.shape) == (b.head == "symbol"))):
+        for base in sorted(bases, key=_place_in_product):
             if p := powers[base]:
                 plain = means.get(base) or self.written.get(base) or self.write(base)
                 (above if p > 0 else under).append(plain if abs(p) == 1 else self.raised(base, abs(p)))
@@ -223,9 +129,9 @@ class Notation:
         return Text("-" + self.at(text, PRODUCT), PRODUCT) if coefficient.real < 0 else text
 
     def _fraction(self, coefficient: Number, above: list[Text], under: list[Text]) -> Text:
-        if (isinstance(coefficient, Fraction) and (q := coefficient.denominator) > 1) and (
-            10**6 % q or (coefficient.numerator == 1 and q != 10) or (q <= 8 and under)
-        ):
+        q = coefficient.denominator if isinstance(coefficient, Fraction) else 1
+        # Divide by q where a decimal would not end, or would be odd: x / 2 and 3*x / (4 * m), but 0.1*x.
+        if q > 1 and (10**6 % q or (coefficient.numerator == 1 and q != 10) or (q <= 8 and under)):
             coefficient, under = coefficient * q, [self.literal(Fraction(q)), *under]
         if coefficient == 1 and len(above) == 1 and not under:
             return above[0]
@@ -233,6 +139,14 @@ class Notation:
 
     def _gate(self, term: Term, condition: Term) -> Text:
         return self.choice(condition, "1", "0")
+
+    def _only(self, condition: Term, x: Term) -> Text:
+        """where(condition, x, 0)."""
+        if condition.head == "tri" and x.shape == condition.shape:
+            return self.function("tril", self.of(x))
+        if condition.head == "eye" and x.shape == condition.shape[1:]:
+            return self.function("diag", self.of(x))
+        return self.choice(condition, self.of(x), "0")
 
     def _step(self, term: Term, x: Term) -> Text:
         return self.function("heaviside", self.of(x), "0.5")
@@ -256,6 +170,8 @@ class Notation:
         return self.function("broadcast_to", self.of(x), _shape(term))
 
     def _reshape(self, term: Term, x: Term) -> Text:
+        if not term.shape:
+            return self.subscript(self.of(x, ATOM), ["0"] * len(x.shape))
         if repr([n for n in term.shape if n != 1]) == repr(list(x.shape)):
             return self.subscript(self.of(x, ATOM), ["None" if n == 1 else ":" for n in term.shape])
         if len(term.shape) == 1:
@@ -269,7 +185,23 @@ class Notation:
         return Text(f"{self.function('shape', self.of(x)).text} == {term.data}", LOOSE)
 
     def _eye(self, term: Term) -> Text:
-        return self.function("eye", repr(term.shape[0]))
+        return self.function(term.head, repr(term.shape[0]), *["dtype=bool"] * term.data)
+
+    _tri = _eye
+
+    def _diag(self, term: Term, x: Term) -> Text:
+        return self.function("diag", self.of(x))
+
+    def _mask(self, term: Term, mask: Term) -> Text:
+        return self.written.get(mask) or self.write(mask)
+
+    def _count(self, term: Term, mask: Term) -> Text:
+        return self.function("count_nonzero", self.of(mask))
+
+    def _selection(self, term: Term, mask: Term) -> Text:
+        if term.data is None or len(mask.shape) == 1:
+            return self.function("flatnonzero", self.of(mask))
+        return self.subscript(self.function("nonzero", self.of(mask)).text, [str(term.data)])
 
     def _stack(self, term: Term, *parts: Term) -> Text:
         if term.data == 0:
@@ -280,18 +212,8 @@ class Notation:
         return self.function("concatenate", self.listing(parts), *[f"axis={term.data}"] * bool(term.data))
 
     def items(self, key: Key, arrays: Sequence[Term]) -> list[str]:
-        def end(k: int | None) -> str:
-            return "" if k is None else repr(k) if isinstance(k, Length) else mark(k)
-
         rest = map(self.of, arrays)
-        texts = [
-            f"{end(k.start)}:{end(k.stop)}" + (f":{k.step}" if k.step else "")
-            if type(k) is slice
-            else next(rest)
-            if k == ARRAY
-            else end(k) or "None"
-            for k in key
-        ]
+        texts = [next(rest) if k == ARRAY else _item(k) for k in key]
         while len(texts) > 1 and key[len(texts) - 1] == WHOLE:
             texts.pop()
         return texts
@@ -300,6 +222,8 @@ class Notation:
         return self.subscript(self.of(x, ATOM), self.items(term.data, arrays))
 
     def _scatter(self, term: Term, values: Term, *arrays: Term) -> Text:
+        if repr(term.data) in map(repr, [(slice(1, None),), (slice(None, -1),)]):
+            return self.padded(self.of(values), first=term.data[0].start == 1)
         plain = values.args[0] if values.head == "broadcast" and values not in self.abbreviated else values
         return self.helper("scatter", None, self.of(plain), self._place(term.data, arrays), _shape(term))
 
@@ -317,13 +241,24 @@ class Notation:
             name += "_"
         return Text(self.function(name, *args).text.removeprefix(self.np))
 
+    def _solver(self, term: Term, *args: Term) -> Text:
+        op, recipe = term.data
+        name, _ = self.solvers.setdefault(
+            id(recipe), (f"{recipe.problem.name}_{len(self.solvers) + 1}", recipe)
+        )
+        return self.qualified(name + op.removeprefix("solver"), *map(self.of, args))
+
     def _call(self, term: Term, *args: Term) -> Text:
         op, settings = term.data
         formula = template(op)
         if op is OPAQUE:
             return self._opaque(args, **settings)
         if op.name == "where":
+            if is_number(args[2], 0):
+                return self._only(args[0], args[1])
             return self.choice(args[0], self.of(args[1]), self.of(args[2]))
+        if op.name == "diagonal" and len(term.shape) == 1:
+            return self.function("diag", self.of(args[0]))
         if isinstance(op, Reduction) and (found := re.match(r"np\.([\w.]+)\(\{0\}, axis", formula or "")):
             return self.reduction(found[1], args[0], **settings)
         if formula is not None and "{" in formula:
@@ -349,6 +284,7 @@ class Notation:
 
     def _opaque(self, args: Sequence[Term], function: Any, form: Any, part: int | None) -> Text:
         given, keywords = with_arrays(form, (_Verbatim(self.of(arg)) for arg in args))
+        keywords = [(key, value) for key, value in keywords if self.code or key != "kind"]  # of a sort
         texts = [*map(_argument, given), *(f"{key}={_argument(value)}" for key, value in keywords)]
         name = name_of(function)
         if name.startswith(("np.", "scipy.")):
@@ -356,6 +292,19 @@ class Notation:
         else:
             text = self.helper(re.sub(r"\W", "_", name.rpartition(".")[2]), function, *texts)
         return text if part is None else self.subscript(text.text, [str(part)])
+
+
+def _place_in_product(factor: Term) -> int:
+    """Scalars before arrays, as in a * sum(x) * exp(r) * x."""
+    letter = factor.head == "symbol"
+    return 2 + letter if factor.shape else int(not letter)
+
+
+def _item(k: Any) -> str:
+    if type(k) is slice:
+        ends = ("" if end is None else _item(end) for end in (k.start, k.stop))
+        return ":".join(ends) + (f":{k.step}" if k.step else "")
+    return repr(k) if k is None or isinstance(k, Length) else mark(k)
 
 
 def _argument(value: Any) -> str:

@@ -13,10 +13,10 @@ from ..viz.entries import Entry, Step
 from ..viz.summaries import summary
 from .latex import Latex, escaped, letter, powers_of_ten
 from .lengths import outline
-from .notation import LOOSE, PRODUCT, Text
 from .operations import operation
 from .repeats import unmarked
 from .rules import is_literal, local, rule
+from .spelling import ATOM, LOOSE, PRODUCT, Text
 from .steps import Card, Passes, is_computed
 from .terms import number, symbol
 
@@ -58,7 +58,8 @@ class _Typeset:
     def _label(self, entry: Entry, depth: int = 6) -> Text:
         """Its name, else the expression that made it."""
         if entry in self.labels.names:
-            return Text(unmarked(Latex().name(self.labels.names[entry], entry.turn or None)))
+            name = unmarked(Latex().name(self.labels.names[entry], entry.turn or None))
+            return Text(name, LOOSE if self.labels.is_compound(entry) else ATOM)  # a constant may be 1 - a
         if not entry.inputs:
             return Text(_numbers(entry.value))
         return self._expression(entry, depth - 1) if depth else Text(letter(self.labels[entry]), LOOSE)
@@ -76,12 +77,12 @@ class _Typeset:
         return Text(notation.inline(term), notation.written[term].level)
 
     def _value(self, entry: Entry) -> str:
-        sides = [self._label(entry).text, _numbers(self.passes.value(entry))]
+        sides = [f"{{{self._label(entry).text}}}", _numbers(self.passes.value(entry))]
         if entry in self.labels.names and is_computed(entry):
             sides.insert(1, self._expression(entry).text)
         notes = [f"shape {entry.shape}"] if entry.shape else []
         notes += [f"line {entry.line.number}"] if entry.line and entry.inputs else []
-        return "{} " + " = ".join(sides) + (rf" \qquad \text{{{', '.join(notes)}}}" if notes else "")
+        return " = ".join(sides) + (rf" \qquad \text{{{', '.join(notes)}}}" if notes else "")
 
     def _derivative(self, of: Entry, by: Entry) -> str:
         above, under = (Latex().at(self._label(entry), PRODUCT + 1) for entry in (of, by))

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.graph import Node, Shape
+from ..core.graph import Node, Shape, evaluate
 from ..core.op import MASKED
 from ..ops.arithmetic import ASTYPE
 from ..ops.indexing import ARRAY, Key, pieces_of
-from . import arrays
+from ..ops.reductions import Reduction
+from . import arrays, indexing
 from .algebra import (
     add,
     apply,
@@ -27,7 +28,8 @@ from .algebra import (
     truth,
 )
 from .lengths import Span
-from .terms import Length, Term, as_term, make, number, op_of
+from .recording import is_selection
+from .terms import Length, Term, as_term, make, number, op_of, weight
 
 _ARITHMETIC: dict[str, Callable[..., Term]] = {
     "add": add,
@@ -49,6 +51,7 @@ _ARITHMETIC: dict[str, Callable[..., Term]] = {
         arrays.total(x, axis, keepdims), power(arrays.count(x.shape, axis), -1)
     ),
 }
+_EXACT = {"floor", "ceil", "remainder", "minimum", "maximum", "equal", "not_equal"}
 
 
 def _is_real(term: Term) -> bool:
@@ -58,6 +61,19 @@ def _is_real(term: Term) -> bool:
 def operation(node: Node, args: list[Term], shape: Shape, settings: dict[str, Any]) -> Term:
     """The term of one node, given those of its inputs."""
     name = node.op.name
+    if (folded := _folded(node, args)) is not None:
+        return broadcast(folded, shape)
+    if name in ("solver", "solver_slopes"):
+        identity = name, id(settings["recipe"]), *(arg.serial for arg in args)
+        return make("solver", args, (name, settings["recipe"]), shape, identity)
+    if is_selection(node):
+        return make("selection", args, settings["part"], shape)
+    if isinstance(node.op, Reduction) and settings["keepdims"] and len(settings["axis"]) == len(shape) > 0:
+        return broadcast(operation(node, args, (), settings | {"keepdims": False}), shape)
+    if name in ("solve", "solve_triangular") and len(shape) == 2 and shape[1] == 1:
+        vector = arrays.reshape(args[1], shape[:1])
+        if weight(vector) < weight(args[1]):  # a vector that was made a column
+            return arrays.reshape(call(node.op, [args[0], vector], shape[:1], **settings), shape)
     if node.dtype.kind in "fc" or (node.dtype == np.int64 and name not in ("astype", "power", "reciprocal")):
         if name == "matmul":
             a, b = map(as_number, args, node.inputs)
@@ -73,14 +89,14 @@ def operation(node: Node, args: list[Term], shape: Shape, settings: dict[str, An
     if name in ("stack", "concatenate"):
         return arrays.join(name, args, settings["axis"], shape)
     if name == "index":
-        return arrays.index(args[0], _key(settings["key"], args[0].shape), args[1:], shape)
+        return indexing.index(args[0], typed_key(settings["key"], args[0].shape), args[1:], shape)
     if name == "put":
-        return make("put", args, _key(settings["key"], shape), shape)
+        return make("put", args, typed_key(settings["key"], shape), shape)
     if name == "scatter":
-        pieces = [(v, _key(key, shape), rest) for key, v, rest in pieces_of(args, settings["keys"])]
+        pieces = [(v, typed_key(key, shape), rest) for key, v, rest in pieces_of(args, settings["keys"])]
         if node.dtype != bool:
-            return arrays.assemble(pieces, shape)
-        counted = arrays.assemble([(gate(values), key, rest) for values, key, rest in pieces], shape)
+            return indexing.assemble(pieces, shape)
+        counted = indexing.assemble([(gate(values), key, rest) for values, key, rest in pieces], shape)
         return apply("greater", counted, number(0))
     if node.dtype == bool and name in ("bitwise_and", "bitwise_or"):
         for a, b in (args, args[::-1]):
@@ -93,6 +109,14 @@ def operation(node: Node, args: list[Term], shape: Shape, settings: dict[str, An
     return call(node.op, args, shape, **settings)
 
 
+def _folded(node: Node, args: list[Term]) -> Term | None:
+    """The number that rounding or comparing numbers gives, as in finding the middle of a sorted array."""
+    exact = node.op.name in _EXACT or (node.op.name == "astype" and node.dtype.kind == "i")
+    if exact and math.prod(node.shape) == 1 and all(core(a).head == "number" for a in args):
+        return (truth if node.dtype == bool else number)(np.asarray(evaluate(node)).item())
+    return None
+
+
 def as_number(term: Term, node: Node) -> Term:
     """Truth values and short integers would overflow once a sum is reordered."""
     if node.dtype == bool:
@@ -102,7 +126,7 @@ def as_number(term: Term, node: Node) -> Term:
     return term
 
 
-def _key(key: Key, shape: Shape) -> Key:
+def typed_key(key: Key, shape: Shape) -> Key:
     """A key as it would be typed: what follows the length of its axis is counted from the end."""
     lengths = iter(shape)
     return tuple(k if k is None else _item(k, next(lengths)) for k in key)

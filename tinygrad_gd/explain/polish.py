@@ -15,7 +15,9 @@ from .algebra import (
     add,
     apply,
     broadcast,
+    call,
     factors,
+    gate,
     multiply,
     plain_sum,
     power,
@@ -25,7 +27,8 @@ from .algebra import (
     subtract,
     summands,
 )
-from .arrays import join, matmul, rebuild, total, transpose
+from .arrays import join, matmul, reshape, total, transpose
+from .indexing import index, scatter
 from .terms import Number, Term, below, make, number, op_of, weight
 
 SIGMOIDS = ("sigmoid", "expit")
@@ -34,10 +37,10 @@ SIGMOIDS = ("sigmoid", "expit")
 def polish(roots: Sequence[Term], named: Sequence[Term], symbols: Sequence[Term] = ()) -> list[Term]:
     """Terms of the same values. They may come to mention the `named` terms, and `symbols` for terms."""
     present = {term: term for term in below([*roots, *named])} | {symbol.data: symbol for symbol in symbols}
-    roots = _rewrite(roots, _factored_first, rebuild)
-    roots = _rewrite(roots, lambda term: _identity(term, present), rebuild)
+    roots = _rewrite(roots, _factored_first, _rebuild)
+    roots = _rewrite(roots, lambda term: _identity(term, present), _rebuild)
     for _ in range(2):  # a factor taken out of a sum may cancel, or be common, further out
-        roots = _rewrite(roots, _shorter_sum, rebuild)
+        roots = _rewrite(roots, _shorter_sum, _rebuild)
     uses = Counter(arg for term in below(roots) for arg in term.args)
     roots = _rewrite(roots, lambda term: _without_minus(term, uses), _replace_args)
     return _with_names(roots, named)
@@ -67,6 +70,27 @@ def _rewrite(
     return [new[root] for root in roots]
 
 
+def _rebuild(term: Term, args: Sequence[Term]) -> Term:
+    """`term` with other args, simplified again."""
+    head, data, shape = term.head, term.data, term.shape
+    if tuple(args) == term.args:
+        return term
+    builders: dict[str, Callable[[], Term]] = {
+        "add": lambda: add(*args),
+        "multiply": lambda: multiply(number(data[0]), *map(power, args, data[1])),
+        "broadcast": lambda: args[0],
+        "gate": lambda: gate(args[0]),
+        "reshape": lambda: reshape(args[0], shape),
+        "transpose": lambda: transpose(args[0], data),
+        "sum": lambda: total(args[0], *data),
+        "matmul": lambda: matmul(args[0], args[1], shape),
+        "index": lambda: index(args[0], data, args[1:], shape),
+        "scatter": lambda: scatter(args[0], data, args[1:], shape),
+        "call": lambda: call(data[0], args, shape, **data[1]),
+    }
+    return broadcast(builders[head]() if head in builders else make(head, args, data, shape), shape)
+
+
 def _replace_args(term: Term, args: list[Term]) -> Term:
     return term if tuple(args) == term.args else make(term.head, args, term.data, term.shape)
 
@@ -79,33 +103,39 @@ def _factored_first(term: Term) -> Term:
 
 def _identity(term: Term, present: dict[Term, Term]) -> Term:
     """Write a function through one that is there already, and put a matrix before its vector."""
-    one, op = number(1), op_of(term)
-    if op in SIGMOIDS:  # σ(u) = 1 / (1 + exp(-u)) = 1 - σ(-u)
-        u, minus = term.args[0], add(scale(-1, term.args[0]))
-        same, mirror = (
-            [*(make("call", [v], (op, {}), v.shape) for op in _sigmoid_ops()), _logistic(v)]
-            for v in (add(u), minus)
-        )
-        for form in [*same, *mirror]:
-            if form.name:
-                return form if form in same else subtract(one, form)
-        if mirror[0] in present or any(form in present for form in mirror[1:-1]):
-            return subtract(one, apply("sigmoid", minus)) if _is_negative(u) else apply("sigmoid", u)
+    op = op_of(term)
+    if op in SIGMOIDS:
+        return _known_sigmoid(term, present)
     if op == "sech_squared":
         tanh = apply("tanh", term.args[0])
-        return subtract(one, power(present.get(tanh, tanh), 2))
-    if op == "matmul" and [len(arg.shape) for arg in term.args] == [1, 2]:
-        return matmul(transpose(term.args[1]), term.args[0], term.shape)
-    # (A.T @ u) @ v = u @ A @ v
-    if (op == "matmul" and not term.shape and (left := term.args[0]).head == "matmul" and not left.name) and (
-        left.args[0].head == "transpose"
-    ):
-        return matmul(matmul(left.args[1], left.args[0].args[0], left.shape), term.args[1], ())
+        return subtract(number(1), power(present.get(tanh, tanh), 2))
+    if op != "matmul":
+        return term
+    left, right = term.args
+    if (len(left.shape), len(right.shape)) == (1, 2):
+        return matmul(transpose(right), left, term.shape)
+    if not term.shape and left.head == "matmul" and not left.name and left.args[0].head == "transpose":
+        (A,), u = left.args[0].args, left.args[1]  # (A.T @ u) @ v = u @ A @ v
+        return matmul(matmul(u, A, left.shape), right, ())
     return term
 
 
-def _sigmoid_ops() -> list[object]:
-    return [OPS[name] for name in SIGMOIDS if name in OPS]
+def _known_sigmoid(term: Term, present: dict[Term, Term]) -> Term:
+    """σ(u) = 1 / (1 + exp(-u)) = 1 - σ(-u). Use the form that has a name, else only one of σ(u) and σ(-u)."""
+    u, minus = term.args[0], add(scale(-1, term.args[0]))
+    for form in [*_sigmoids(add(u)), _logistic(add(u))]:
+        if form.name:
+            return form
+    for form in [*_sigmoids(minus), _logistic(minus)]:
+        if form.name:
+            return subtract(number(1), form)
+    if any(form in present for form in _sigmoids(minus)):
+        return subtract(number(1), apply("sigmoid", minus)) if _is_negative(u) else apply("sigmoid", u)
+    return term
+
+
+def _sigmoids(u: Term) -> list[Term]:
+    return [make("call", [u], (OPS[name], {}), u.shape) for name in SIGMOIDS if name in OPS]
 
 
 def _logistic(u: Term) -> Term:
@@ -207,9 +237,8 @@ def _two_branches(parts: list[Term]) -> Merge:
                 rest = product(coefficient, {other: p for other, p in powers.items() if other is not base})
                 gated[base.args[0]] = part, rest
     for condition, (part, otherwise) in gated.items():
-        if (op_of(condition) == "invert" and (opposite := gated.get(condition.args[0]))) and (
-            opposite[0] is not part
-        ):
+        opposite = gated.get(condition.args[0]) if op_of(condition) == "invert" else None
+        if opposite and opposite[0] is not part:
             return apply("where", condition.args[0], opposite[1], otherwise), [opposite[0], part]
     return None
 
@@ -236,9 +265,8 @@ def _without_minus(term: Term, uses: Counter[Term]) -> Term:
         while chain[-1].head in ("sum", "matmul") and not chain[-1].name:
             chain.append(chain[-1].args[-1])
         own = p == 1 and all(uses[link] == 1 and not link.name for link in chain)
-        if (coefficient.real < 0 and own and chain[-1].head == "add") and (
-            any(factors(part)[0].real < 0 for part in chain[-1].args)
-        ):
+        difference = chain[-1].head == "add" and any(factors(part)[0].real < 0 for part in chain[-1].args)
+        if coefficient.real < 0 and own and difference:
             flipped = add(scale(-1, chain[-1]))
             for link in chain[-2::-1]:
                 flipped = make(link.head, [*link.args[:-1], flipped], link.data, link.shape)

@@ -16,6 +16,7 @@ from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import CONSTANT, as_node
 from ..core.tensor import wrap
 from ..core.trace import MAX_NODES, Trace
+from ..ops.opaque import OPAQUE
 from ..ops.selection import WHERE
 from ..ops.stable import stabilised
 from ..viz.names import same, scope_of
@@ -35,7 +36,8 @@ class Recording:
     adjoints: dict[Node, Node]  # the gradient of a named variable -> that variable
     looped: set[str]  # the names that a loop gives to one value after another
     checks: set[Node]  # conditions by which a library function, not the user, chooses a value
-    forward: set[Node]  # what J computed; the rest comes from the ops' rules
+    typed: set[Node]  # what J computed, without the steps that a safer formula adds
+    forward: set[Node]  # with those steps; the rest comes from the ops' rules
 
 
 def record(story: Story, function: Any = None) -> Recording:
@@ -49,9 +51,14 @@ def record(story: Story, function: Any = None) -> Recording:
         cost = safer.get(typed[-1], typed[-1])
         variables = [leaves[entry.node] for entry in story.parameters]
         forward = walk([cost])
-        found = backprop(between(variables, forward), {cost: (_one(cost), None)}, wrap)
+        one = wrap(as_node(np.ones(cost.shape, cost.dtype)))
+        found = backprop(between(variables, forward), {cost: (one, None)}, wrap)
         gradients = [as_node(found[n] if n in found else np.zeros(n.shape)) for n in variables]
         guards = [(rolled.new[node], value) for node, value in story.guards] + root.guards
+        guards = [
+            (node, value) for node, value in guards if not (_is_size_of_result(node) or _is_status(node))
+        ]
+        sized = [rolled.new[node.inputs[0]] for node, _ in story.guards if _is_size_of_result(node)]
 
     names, checks, typed_conditions = dict[Node, str](), set[Node](), set[Node]()
     captured = list(_captured(function))
@@ -70,7 +77,7 @@ def record(story: Story, function: Any = None) -> Recording:
             (typed_conditions if own else checks).add(safer.get(node.inputs[0], node.inputs[0]))
     names |= {leaves[node]: entry.name or "" for node in paths if (entry := story.entry_of.get(node))}
     made = [node for node in names if node.inputs and node is not cost]
-    order = walk([*gradients, *(node for node, _ in guards), *made, *leaves.values()])
+    order = walk([*gradients, *(node for node, _ in guards), *sized, *made, *leaves.values()])
     distinct = {(names[node], node.op, node.inputs, repr(node.settings)) for node in made}
     counts = Counter(name for name, *_ in distinct)
     return Recording(
@@ -82,8 +89,27 @@ def record(story: Story, function: Any = None) -> Recording:
         {as_node(found[node]): node for node in made if node in found},
         {name for name, count in counts.items() if count > FEWEST},
         checks - typed_conditions,
-        {*forward, *walk([*typed[-1:], *(node for node, _ in guards)])},
+        {*typed, *safer.values()},
+        {*forward, *walk([*typed[-1:], *(node for node, _ in guards), *sized])},
     )
+
+
+def is_selection(node: Node) -> bool:
+    """Does it list where a mask is true, as `x[mask]` needs to?"""
+    return node.settings.get("function") in (np.nonzero, np.flatnonzero) and node.inputs[0].dtype == bool
+
+
+def _is_status(node: Node) -> bool:
+    """A solver's report of success, which is no branch of the cost."""
+    while len(node.inputs) == 1 and node.op.name in ("trunc", "astype"):
+        node = node.inputs[0]
+    solve = node.inputs[0] if node.op.name == "index" else node
+    return solve.op.name == "solver" and node.settings.get("key") == (solve.shape[0] - 1,)
+
+
+def _is_size_of_result(node: Node) -> bool:
+    """The size of what np.nonzero or np.argsort gave. A formula states that result's shape in its place."""
+    return node.settings.get("function") is np.size and node.inputs[0].op is OPAQUE
 
 
 def _captured(function: Any) -> Iterator[tuple[str, Any]]:
@@ -96,7 +122,3 @@ def _captured(function: Any) -> Iterator[tuple[str, Any]]:
                 keys = list(range(len(value)) if type(value) is tuple else value.columns)[:50]
                 parts = [(key, value[key]) for key in keys if hasattr(value[key], "shape")]
                 yield from ((f"{name}[{key!r}]", np.asarray(part)) for key, part in parts)
-
-
-def _one(cost: Node) -> Value:
-    return wrap(as_node(np.ones(cost.shape, cost.dtype)))

@@ -13,12 +13,13 @@ from ..core.tensor import wrap
 from ..core.trace import Trace
 from ..ops.selection import WHERE
 from ..viz.entries import Entry, Step
-from .algebra import broadcast, truth
+from .constants import pattern
 from .lengths import outline
-from .notation import Notation, Text
+from .notation import Notation
 from .operations import operation
 from .polish import polish
-from .terms import Term, number, symbol
+from .spelling import Text
+from .terms import Term, symbol
 
 LONGEST_RULE = 25  # words; a longer rule would hide the step rather than explain it
 
@@ -63,8 +64,8 @@ def rule(step: Step, notation: Notation, spelling: Callable[[Entry | None], Text
             continue
         if content is None:
             names[part] = operation(part, [names[source] for source in part.inputs], shape, settings)
-        elif content[0] == "full":
-            names[part] = broadcast((truth if part.dtype == bool else number)(content[1]), shape)
+        elif found := pattern(content, shape, part.dtype):
+            names[part] = found
         else:
             return ""  # an array that has no name
     (term,) = polish([names[last]], [])

@@ -11,15 +11,18 @@ from typing import Any
 import numpy as np
 
 from ..capture.nests import Structure
+from ..viz.story import Story
 from .definitions import definitions, literal
-from .derivation import Derivation
+from .derivation import Derivation, Graph
 from .formula import length_text, statements
 from .layout import Layout
 from .notation import Notation
 from .problem import Problem, is_literal, signature
-from .repeats import runs, unmarked
+from .repeats import unmarked
+from .solvers import solver_definitions
 from .terms import Term
 
+_OTHER_BRANCH = 'raise ValueError("This formula holds for another branch of the cost. Explain it here.")'
 _IMPORTS = {
     r"\bspecial\.": "from scipy import special",
     r"(?<![\w.])linalg\.": "from scipy import linalg",
@@ -34,16 +37,14 @@ def as_source(derivation: Derivation) -> str:
     structure = call.structure if call else (tuple, None, (None,) * len(derivation.gradients))
     structure = None if call is None and len(derivation.gradients) == 1 else structure
     lines = [f"{name} = {text}" for name, text in layout.lines]
-    checks = [f"check({notation.of(condition)})" for condition in derivation.conditions]
+    checks = [
+        f"if not ({notation.of(condition)}):\n    {_OTHER_BRANCH}" for condition in derivation.conditions
+    ]
     body = [
         *_arguments(layout),
         *(f"{name} = {{}}" for name in layout.tables),
-        *statements(runs(lines, notation.counter), notation.counter),
-        *(
-            line
-            for check in statements(runs(checks, notation.counter), notation.counter)
-            for line in _refuse(check)
-        ),
+        *statements(lines, notation.counter),
+        *statements(checks, notation.counter),
         f"return {unmarked(_nested(structure, results))}",
     ]
     function = f"def gradient{_signature(layout)}:\n" + textwrap.indent("\n".join(body), "    ")
@@ -52,6 +53,9 @@ def as_source(derivation: Derivation) -> str:
     constants = "\n".join(f"{name} = {literal(value)}" for name, value in layout.constants.items())
     done: dict[str, Any] = {}
     helpers = [text for name, own in notation.helpers.items() for text in definitions(name, own, done)]
+    for name, recipe in notation.solvers.values():
+        nodes = [node for node in derivation.recording.order if node.settings.get("recipe") is recipe]
+        helpers += solver_definitions(name, max(nodes, key=lambda n: "wanted" in n.settings), _source_of)
     imports = [line for used, line in _IMPORTS.items() if re.search(used, function)]
     imports = [
         "import numpy as np",
@@ -62,19 +66,15 @@ def as_source(derivation: Derivation) -> str:
     return "\n\n\n".join([head, *(text for text in helpers if text not in imports), function]) + "\n"
 
 
+def _source_of(story: Story) -> str:
+    return as_source(Derivation(Graph(story, None), tidy=False))
+
+
 def _result(root: Term, notation: Notation) -> str:
     """A float array of the caller's own, even where the formula is a view or a whole number."""
     text = notation.of(root)
     plain = root.head in ("add", "multiply", "matmul", "sum", "scatter", "stack", "concatenate")
     return text if plain and not root.constant else f"np.array({text}, float)" + "[()]" * (not root.shape)
-
-
-def _refuse(check: str) -> list[str]:
-    indent, found, condition = check.partition("check(")
-    if not found:
-        return [check]
-    message = "This formula holds for another branch of the cost. Explain the cost at this point."
-    return [f"{indent}if not ({condition}:", f'{indent}    raise ValueError("{message}")']
 
 
 def _nested(structure: Structure, results: Iterator[str]) -> str:

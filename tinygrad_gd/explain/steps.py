@@ -14,8 +14,9 @@ from ..viz.folding import Fold, fold
 from ..viz.story import Story
 from ..viz.summaries import shorten, summary
 from .labels import Labels
-from .notation import ATOM, LOOSE, Notation, Text
+from .notation import Notation
 from .rules import local, rule
+from .spelling import ATOM, LOOSE, Text
 
 
 class Row(NamedTuple):
@@ -105,7 +106,7 @@ class Passes:
     def _spelling(self, entry: Entry | None) -> Text:
         if entry is None:
             return Text("upstream")
-        return Text(self.labels[entry], ATOM if self.labels.grouped(entry) == self.labels[entry] else LOOSE)
+        return Text(self.labels[entry], LOOSE if self.labels.is_compound(entry) else ATOM)
 
 
 def is_computed(entry: Entry) -> bool:

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from ..core.graph import Shape
 
 Number = Any  # a Fraction where that is short and exact, else a float or a complex number
@@ -22,16 +24,19 @@ _made: weakref.WeakValueDictionary[Any, Term] = weakref.WeakValueDictionary()
 
 
 class Term:
-    """`head(*args)`, with whatever else it needs in `data`. `algebra` and `arrays` build them.
+    """`head(*args)`, with whatever else it needs in `data`. `algebra`, `arrays` and `indexing` build them.
 
     | head | data |
     |---|---|
     | number, truth; symbol | the value; the term that it abbreviates, if any |
-    | add, broadcast, reshape, matmul, gate, step, arange, eye | None |
+    | add, broadcast, reshape, matmul, gate, step, arange, diag, mask, count | None |
+    | eye, tri | whether it holds truth values |
+    | selection | which part of np.nonzero it is; None for np.flatnonzero |
     | multiply | (coefficient, the exponent of each arg) |
     | sum | (axis, keepdims) |
     | transpose; stack, concatenate | the axes; the axis |
     | index, scatter, put | the key |
+    | solver | (the op's name, which says result or slopes; the recipe) |
     | shaped | the shape that the arg is said to have |
     | call | (op, settings) |
     """
@@ -78,6 +83,7 @@ def exact(value: Any) -> Number:
     """`value` as a fraction, if a short one equals it to the last digit or so."""
     if type(value) is Fraction:  # a loop that scales by 0.9 would make it grow without end
         return value if max(abs(value.numerator), value.denominator) < 10**15 else float(value)
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, int):
         return Fraction(value)
     if isinstance(value, complex):
