@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import linecache
 import os
+import re
 import sys
 import warnings
 from types import CodeType
@@ -61,7 +62,8 @@ def line_of(place: Place) -> Line | None:
 def name_of(function: Any) -> str:
     """How the user would write a function, such as `np.linalg.det`."""
     module = (getattr(function, "__module__", None) or "").split("._")[0].replace("numpy", "np")
-    return f"{module}.{getattr(function, '__name__', function)}".lstrip(".")
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
+    return re.sub(r"_(gen|frozen)(?=\.)|\w+\.<locals>\.", "", f"{module}.{name}").lstrip(".")
 
 
 def located(message: str, place: Place) -> str:

@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import special
+from support import central_difference
 
 import tinygrad_gd as gd
 from tinygrad_gd.core.graph import walk
@@ -149,3 +151,21 @@ def test_a_habit_from_elsewhere_is_given_the_mend(name, mend):
     assert not hasattr(w, name)
     with pytest.raises(gd.Error, match=mend):
         getattr(w, name)
+
+
+@pytest.mark.parametrize("data", [np.uint8([200, 3]), np.float32([3, 7]), np.array([True, True])])
+def test_a_rule_sees_narrow_data_widened(data):
+    def cost(t, x):
+        return np.sum(special.beta(x, t) + special.xlogy(t, x) + np.logaddexp(x, t) + t / x)
+
+    wide = central_difference(lambda t: cost(t, data.astype(float)), np.array([1.5, 0.5]))
+    np.testing.assert_allclose(gd.grad(cost)([1.5, 0.5], data), wide, 1e-7)
+
+
+def test_a_huge_integer_compiles():
+    assert gd.jit(gd.grad(lambda t: t * 2**70))(1.0) == 2.0**70
+
+
+def test_numpys_own_test_of_a_parameter_loses_nothing():
+    slope = central_difference(lambda t: np.linalg.norm([1.0, 2.0], t[0]), np.array([2.0]))
+    np.testing.assert_allclose(gd.grad(lambda t: np.linalg.norm([1.0, 2.0], t[0]))([2.0]), slope, 1e-6)

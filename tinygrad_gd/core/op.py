@@ -23,6 +23,7 @@ SMALL = 512  # inside a trace, results of more entries than this wait until they
 OPS: dict[str, Op] = {}
 NO_SETTINGS: Settings = {}
 PYTHON_DTYPES: dict[type, np.dtype[Any]] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
+_AS_GIVEN = {"add", "subtract", "multiply", "ldexp"}  # their rules do no sums on their operands
 
 # A gradient travels with a mask of the entries that reach the cost (None: all do). It is zero elsewhere.
 Flow = tuple[Value, Value]
@@ -164,6 +165,8 @@ class Elementwise(Op):
     def local(self, i: int, node: Node, out: Value, inputs: Sequence[Value]) -> Value:
         """d out / d inputs[i], entry by entry, or None where that is zero."""
         rule = self.rule(i, node)
+        if node.inputs[0].dtype is not node.inputs[-1].dtype and not self.selects:
+            inputs = [x.astype(node.dtype) if _is_narrow(n, node) else x for x, n in zip(inputs, node.inputs)]
         return rule and rule(out, *inputs, **node.settings)
 
     def pull(
@@ -191,6 +194,12 @@ def elementwise(function: Any, *rules: Function | None, **forms: Any) -> Element
     forms.setdefault("formula", f"{module}.{function.__name__}({holes})")
     op = TABLE[function] = Elementwise(function.__name__, function, *rules, **forms)
     return op
+
+
+def _is_narrow(source: Node, node: Node) -> bool:
+    """NumPy widened this operand, so a rule must: in uint8, -x wraps round and log(x) has three digits."""
+    narrow = source.dtype.itemsize < node.dtype.itemsize or source.dtype.kind == "u"
+    return narrow and type(source.value) not in PYTHON_DTYPES and node.op.name not in _AS_GIVEN
 
 
 def _conform(local: Value, upstream: Value) -> Value:

@@ -1,6 +1,6 @@
 """`grad`, `hessian`, `jit` and the rest: functions in, functions out."""
 
-from . import checksums, leaves  # noqa: F401  (each plugs itself into a lower package)
+from . import callbacks, checksums, leaves  # noqa: F401  (each plugs itself into a lower package)
 from .gradients import grad, stop_gradient, value_and_grad
 from .jacobians import hessian, hvp, jacobian, jvp, vjp
 from .jit import jit

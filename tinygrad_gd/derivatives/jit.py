@@ -149,7 +149,7 @@ class Jit(Transformed[P]):
                 "would repeat the first draw. Draw them outside, and pass them in as an argument."
             )
         signature.changed, self.writes = before.changed, bool(before.changed())
-        if self.writes and before.only_logged():  # its own log of calls outdates nothing
+        if (self.writes or before.has_caches) and before.only_logged():  # its own notes outdate nothing
             for other in {signature, *sound}:
                 other.changed = Snapshot(self.function, *other.statics).changed
         return Branch(recording, values, signature.careful, self.native)

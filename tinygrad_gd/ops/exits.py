@@ -86,7 +86,12 @@ def decide(condition: Node) -> None:
 
 def _truth(self: Tensor) -> bool:
     node = (self if self.dtype == bool else self != 0).node
-    if not sys._getframe(1).f_code.co_filename.startswith(LIBRARIES):
+    caller = sys._getframe(1).f_globals.get("__name__", "")
+    if caller.startswith("numpy."):  # as `norm` tests its `ord`, which the protocols don't pass to us
+        for source in node.inputs:
+            if source.trace is not None and source.trace.differentiating:
+                release(source, "a test inside one of NumPy's functions")
+    elif not caller.startswith("tinygrad_gd.") or caller.startswith("tinygrad_gd.capture"):
         decide(node)
     return bool(assume(node))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.graph import Value
-from ..core.op import Elementwise, elementwise
+from ..core.op import Elementwise, as_tensor, elementwise
 from ..core.table import implements
 
 
@@ -60,8 +60,13 @@ WHERE = Elementwise(
 )
 
 
+def _stacked(x: Value) -> Value:
+    return as_tensor(x) if type(x) in (list, tuple) else x
+
+
 @implements(np.where)
 def where(condition: Value, *branches: Value) -> Value:
+    condition, *branches = map(_stacked, (condition, *branches))  # type: ignore[assignment]
     if not branches:
         return np.nonzero(condition)
     if getattr(condition, "dtype", None) != np.bool_:
@@ -71,6 +76,6 @@ def where(condition: Value, *branches: Value) -> Value:
 
 @implements(np.clip)
 def clip(a: Value, a_min: Value = None, a_max: Value = None, *, min: Any = None, max: Any = None) -> Value:
-    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    a, low, high = map(_stacked, (a, min if a_min is None else a_min, max if a_max is None else a_max))
     a = np.positive(a) if low is None else MAXIMUM(a, low)
     return a if high is None else MINIMUM(a, high)

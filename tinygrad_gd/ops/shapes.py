@@ -58,7 +58,11 @@ def hollow(x: Node | Value) -> Any:
 
 
 @implements(np.reshape)
-def reshape(a: Value, shape: Any = None, order: str = "C", *, newshape: Any = None) -> Value:
+def reshape(
+    a: Value, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None
+) -> Value:
+    if copy:
+        return wrap(reshape(a, shape, order).node)
     a, shape = as_tensor(a), as_shape(newshape if shape is None else shape)
     if order == "F":
         return transpose(reshape(transpose(a), shape[::-1]))
@@ -82,7 +86,7 @@ def transpose(a: Value, axes: Any = None) -> Value:
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Value, shape: Any) -> Value:
+def broadcast_to(array: Value, shape: Any, subok: bool = False) -> Value:
     array, shape = as_tensor(array), as_shape(shape)
     if array.shape and np.broadcast_shapes(array.shape, shape) != shape:
         raise InputError(f"Shape {array.shape} can't be broadcast to {shape}. Reshape it first.")
@@ -99,6 +103,7 @@ def ravel(a: Value, order: str = "C") -> Value:
 
 @implements(np.squeeze)
 def squeeze(a: Value, axis: Any = None) -> Value:
+    a = as_tensor(a)
     return reshape(a, hollow(a).squeeze(axis).shape)
 
 
@@ -111,6 +116,7 @@ def expand_dims(a: Value, axis: Any) -> Value:
 
 @implements(np.swapaxes)
 def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
+    a = as_tensor(a)
     axes = list(range(a.ndim))
     axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
     return transpose(a, axes)
@@ -118,12 +124,13 @@ def swapaxes(a: Value, axis1: int, axis2: int) -> Value:
 
 @implements(np.moveaxis)
 def moveaxis(a: Value, source: Any, destination: Any) -> Value:
+    a = as_tensor(a)
     labelled = np.broadcast_to(0, range(a.ndim))  # the length of each axis is its number
     return transpose(a, np.moveaxis(labelled, source, destination).shape)
 
 
 @implements(np.copy)
-def copy(a: Value, order: str = "K") -> Value:
+def copy(a: Value, order: str = "K", subok: bool = False) -> Value:
     node = as_node(a)
     axes = c_order(node.shape)
     kept = order_of(node) if order == "K" or (order == "A" and order_of(node) == axes[::-1]) else axes
@@ -131,9 +138,9 @@ def copy(a: Value, order: str = "K") -> Value:
     return result if not isinstance(a, Tensor) or is_scalar(a) else as_0d(result)
 
 
-implements(np.shape)(lambda a: a.shape)
-implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+implements(np.shape)(lambda a: as_tensor(a).shape)
+implements(np.ndim)(lambda a: as_tensor(a).ndim)
+implements(np.size)(lambda a, axis=None: np.size(hollow(as_tensor(a)), axis))
 implements(np.result_type)(lambda *kinds: np.result_type(*map(_dtype, kinds)))
 
 

@@ -11,6 +11,7 @@ from ..core.graph import Node, Value
 from ..core.op import Elementwise, as_node
 from ..core.tensor import wrap
 from ..ops.arithmetic import STOP_GRADIENT
+from ..ops.ordering import SORTING_ORDER
 
 
 def shifted(variables: Sequence[Node], h: float) -> list[Value]:
@@ -43,7 +44,7 @@ class Neighbourhood:
         for node in self.order:
             index = node.dtype.kind in "iu" and any(n.dtype.kind == "f" for n in node.inputs)
             held = index or node.op is STOP_GRADIENT or not isinstance(node.op, Elementwise)
-            if not held and not found.isdisjoint(node.inputs):
+            if (not held or node.op is SORTING_ORDER) and not found.isdisjoint(node.inputs):
                 found.add(node)
         return found
 

@@ -65,6 +65,8 @@ class Simplifier:
     def constant(self, node: Node) -> Node:
         # Floats are shared by identity. By value, a λ that happened to equal 2 would change the code.
         value = node.value
+        if type(value) is int and abs(value) >= 2**63:  # such as a factorial, which only floats can meet
+            return self.constant(as_node(float(value)))
         key = (type(value), value) if type(value) in (int, bool) else id(value)
         if key not in self.made:
             self.made[key] = Node(CONSTANT, (), NO_SETTINGS, node.shape, node.dtype, value, None, None)

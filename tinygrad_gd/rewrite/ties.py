@@ -22,8 +22,10 @@ from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
 from ..ops.logic import EQUALITY, ORDER, comparisons
+from ..ops.ordering import SORT, SORTING_ORDER
 from ..ops.pointwise import COPYSIGN
 from ..ops.reductions import MAX, MIN, TIED, kept
+from ..ops.scans import RUNNING_MAX
 from ..ops.selection import ABSOLUTE, MAXIMUM, MINIMUM, SIDE, SIGN, WHERE
 from ..ops.stable import remade
 from .branches import (
@@ -35,11 +37,12 @@ from .branches import (
     switch_of,
     switched,
 )
+from .infinities import held_infinite
 from .nudges import Neighbourhood
 from .patches import patched
 
-KINKS = {ABSOLUTE, COPYSIGN, MAXIMUM, MINIMUM, MAX, MIN, BRANCH}
-CHOICES = {SIDE, TIED, UNDECIDED}  # only derivative rules and `_shared` record these
+KINKS = {ABSOLUTE, COPYSIGN, MAXIMUM, MINIMUM, MAX, MIN, BRANCH, SORT, RUNNING_MAX}
+CHOICES = {SIDE, TIED, UNDECIDED, SORTING_ORDER}  # only for a derivative are these recorded
 _TELLTALES = {*KINKS, *CHOICES, WHERE, *map(OPS.__getitem__, ORDER + STEPS)}
 
 
@@ -52,7 +55,11 @@ class Route(NamedTuple):
 
 def routes(outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], since: int) -> list[Route]:
     """One route, or three where kinks meet: with ties shared, settled along d, and settled along -d."""
-    route = Route(between(variables, order), {})
+    route, trace = Route(between(variables, order), {}), current.get()
+    if not (trace and trace.root.unread) and (new := held_infinite(order, outputs, route.order)):
+        outputs = [new.get(node, node) for node in outputs]
+        order = walk(outputs, since)
+        route = Route(between(variables, order), new)
     if _TELLTALES.isdisjoint(map(operator.attrgetter("op"), order)):
         return [route]
     graph = _Graph(outputs, variables, order, since, route)
@@ -199,6 +206,11 @@ def _settled(graph: _Graph, node: Node, inputs: list[Value], way: int) -> Value:
         x, extreme = node.inputs
         origin = extreme.inputs[0] if extreme.op.name == "reshape" else extreme
         return winners(x, wrap(extreme), node.settings["axis"], origin.op) if origin.op in KINKS else None
+    if op in (SORT, SORTING_ORDER, RUNNING_MAX) and node.inputs[0].dtype.kind == "f":
+        order = np.lexsort((graph.nudged(node.inputs[0], way), held(node.inputs[0])))
+        if op is RUNNING_MAX:
+            order = np.take_along_axis(order, np.maximum.accumulate(np.argsort(order), -1), -1)
+        return order if op is SORTING_ORDER else np.take_along_axis(inputs[0], order, -1)
     if op not in KINKS or op is BRANCH or node not in graph.live or node.inputs[0].dtype.kind == "c":
         return None
     if op is ABSOLUTE:
@@ -220,6 +232,9 @@ def _tied(node: Node) -> Value:
     if node.op is MAX or node.op is MIN:
         extreme = wrap(node).reshape(kept(a.shape, node.settings["axis"]))
         return np.sum(TIED(a, extreme, axis=node.settings["axis"]), **node.settings) > 1
+    if node.op is SORT or node.op is RUNNING_MAX:
+        out = wrap(node)
+        return np.any((out if node.op is SORT else a)[..., 1:] == out[..., :-1], -1, keepdims=True)
     return a == (others[0] if node.op is MAXIMUM or node.op is MINIMUM else 0)
 
 

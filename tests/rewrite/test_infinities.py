@@ -1,0 +1,44 @@
+"""Infinite constants, as in censored data and ordinal models."""
+
+import numpy as np
+import pytest
+from scipy import special
+from support import central_difference
+
+import tinygrad_gd as gd
+
+LOWER, UPPER = np.array([-np.inf, 0.0, 1.0]), np.array([0.5, 2.0, np.inf])
+LEVELS = np.array([0, 2, 1, 2])
+
+
+def censored(t, lower, upper):
+    return -np.sum(np.log(special.ndtr((upper - t[0]) / t[1]) - special.ndtr((lower - t[0]) / t[1])))
+
+
+def weibull(t, lower, upper):
+    return -np.sum(np.log(1 - np.exp(-((upper / t[0]) ** t[1])) / 2))
+
+
+def ordinal(t, lower, upper):
+    cuts = np.concatenate([[-np.inf], t, [np.inf]])
+    return np.sum(np.log(special.expit(t[0] * cuts[LEVELS + 1]) - special.expit(t[0] * cuts[LEVELS])))
+
+
+@pytest.mark.parametrize("cost", [censored, weibull, ordinal])
+def test_an_open_end_has_no_slope(cost):
+    t, compiled = np.array([0.7, 1.3]), gd.jit(gd.grad(cost))
+    compiled(t, np.maximum(LOWER, -9), np.minimum(UPPER, 9))
+    slope = central_difference(lambda t: cost(t, LOWER, UPPER), t)
+    for gradient in gd.grad(cost), compiled:
+        np.testing.assert_allclose(gradient(t, LOWER, UPPER), slope, 1e-6)
+    assert compiled.compiled
+    rows = [central_difference(lambda t, k=k: compiled(t, LOWER, UPPER)[k], t) for k in range(2)]
+    np.testing.assert_allclose(gd.hessian(cost)(t, LOWER, UPPER), rows, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "cost", [lambda t: np.sum((t + 1) * UPPER), lambda t: 1 / (1 / t) + np.exp(-np.inf * (t + 1))]
+)
+def test_an_infinite_cost_or_a_pole_is_still_loud(cost):
+    with pytest.warns(gd.NonFiniteWarning):
+        gd.grad(cost)(0.0)
