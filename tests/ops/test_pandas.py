@@ -169,7 +169,9 @@ EXPRESSIONS = [
     lambda t: (S * t[0]).iloc[:0].reindex(["a"]).fillna(t[1]),
     lambda t: pd.DataFrame([S * t[0], GAPS * t[1]]),
     lambda t: F.assign(u=S * t[0]).apply(lambda row: row.sum() * ord(row.name), axis=1),
+    lambda t: MIXED.assign(u=S * t[0]).rename(columns={"u": "live"}).live,
     # Groups.
+    lambda t: (F * t).assign(team=TEAM, n=MIXED.n).groupby(["team", "n"]).x.sum(),
     lambda t: (S * t[0]).groupby(TEAM).transform(lambda v: v.sort_values() * ord(v.name)),
     lambda t: (F * t).groupby(TEAM).transform(lambda v: v / np.sum(v.values)),
     lambda t: (S * t[0]).groupby(CATEGORY, observed=False).sum(),

@@ -95,7 +95,7 @@ def gather_objects(result: Any) -> Any:
 def _looked_up(keys: Any, method: str, values: Any) -> Any:
     """`df["team"].map(strength)`."""
     values = series(values)
-    found = pd.Series(keys).map(values.positions)
+    found = pd.Series(keys).map(values.stand_in())
     if method == "replace" and found.isna().any():
         raise unsupported("`.replace` of only some values")
     result = gathered(bare(values), found)
@@ -124,7 +124,7 @@ def frame(data: Any = None, index: Any = None, columns: Any = None, dtype: Any =
         return frame(joined(data, pd.DataFrame), index, columns, dtype)
     data = lift(data)
     values = as_tensor(bare(data))
-    at = data.positions if type(data) is Labelled else np.arange(values.size).reshape(values.shape)
+    at = data.stand_in() if type(data) is Labelled else np.arange(values.size).reshape(values.shape)
     result = gathered(values, pd.DataFrame(at, plain(index), plain(columns)))
     return result if dtype is None else result.astype(dtype)
 

@@ -93,7 +93,7 @@ def bare(x: Any) -> Any:
         return x.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):
         raise KindError(
-            "This table holds something other than numbers. Select its numeric columns."
+            "This table holds something other than numbers. Select its numeric columns, or use `.assign`."
         ) from None
 
 
@@ -141,7 +141,7 @@ def joined(parts: Sequence[Any], join: Callable[[list[Any]], Any]) -> Any:
     if not all(type(part) is Labelled for part in parts):
         raise InputError("Only Series and DataFrames can be joined by label. Use np.concatenate for arrays.")
     starts = np.cumsum([0, *(part.size for part in parts)])
-    positions = join([part.positions + start for part, start in zip(parts, starts)])
+    positions = join([part.stand_in() + start for part, start in zip(parts, starts)])
     return gathered(np.concatenate([bare(part).reshape(-1) for part in parts]), positions)
 
 
@@ -168,21 +168,22 @@ class Labelled(Tensor):
     name: Any
     _adapter = "pandas"
 
-    @property
-    def positions(self) -> Any:
+    def stand_in(self) -> Any:
         """A pandas object with these labels, whose entries are their own flat positions."""
         return label(np.arange(float(self.size)).reshape(self.shape), self.axes, self.name)
+
+    positions = property(stand_in)
 
     def like(self, values: Value) -> Any:
         return label(values, self.axes, self.name)
 
     def moved(self, move: Callable[[Any], Any]) -> Any:
         """The result of `move`, a pandas operation that only selects and arranges entries."""
-        return gathered(bare(self), move(self.positions))
+        return gathered(bare(self), move(self.stand_in()))
 
     def write(self, assign: Callable[[Any, Any], None], value: Any) -> None:
         """Do in place what `assign(table, value)` does to a pandas object."""
-        value, positions = lift(value), self.positions
+        value, positions = lift(value), self.stand_in()
         new = as_tensor(bare(value))
         at = self.size + np.arange(float(new.size)).reshape(new.shape)
         assign(positions, value.like(at) if type(value) is Labelled else at[()])
@@ -240,9 +241,9 @@ def aligned(a: Any, b: Any, join: str = "outer", axis: Any = None) -> tuple[Any,
     if same_axes(a, b):
         return a, b
     if a.ndim == b.ndim:
-        left, right = a.positions.align(b.positions, join=join)
+        left, right = a.stand_in().align(b.stand_in(), join=join)
         return gathered(bare(a), left), gathered(bare(b), right)
     along = 0 if axis == 0 else 1
-    left, right = a.positions.align(b.positions, join=join, axis=along)
+    left, right = a.stand_in().align(b.stand_in(), join=join, axis=along)
     spread = np.broadcast_to(np.expand_dims(bare(gathered(bare(b), right)), 1 - along), left.shape)
     return gathered(bare(a), left), label(spread, left.axes)

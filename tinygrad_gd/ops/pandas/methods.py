@@ -27,6 +27,7 @@ from .labelled import (
     plain,
 )
 from .reductions import REDUCTIONS, SCANS, reduction, scan
+from .tables import Table
 from .windows import Exponential, Rolling, expanding
 
 
@@ -94,7 +95,7 @@ def _moving(name: str) -> Function:
     def method(self: Any, *args: Any, fill_value: Any = None, **kwargs: Any) -> Any:
         if kwargs.get("inplace") or (name == "reset_index" and not kwargs.get("drop")):
             raise unsupported(f"`.{name}` with these arguments")
-        positions = getattr(self.positions, name)(*plain(args), **{k: plain(x) for k, x in kwargs.items()})
+        positions = getattr(self.stand_in(), name)(*plain(args), **{k: plain(x) for k, x in kwargs.items()})
         return gathered(bare(self), positions, np.nan if fill_value is None else fill_value)
 
     return method
@@ -163,16 +164,9 @@ def _pct_change(self: Any, periods: int = 1, fill_method: Any = "pad" if BEFORE_
     return self / self.shift(periods) - 1
 
 
-def _assign(self: Any, **columns: Any) -> Any:
-    result = self.copy()
-    for name, value in columns.items():
-        result[name] = value(result) if callable(value) else value
-    return result
-
-
 def _axis(k: int) -> property:
     def rename(self: Any, labels: Any) -> None:
-        self.axes = self.positions.set_axis(labels, axis=k).axes
+        self.axes = self.stand_in().set_axis(labels, axis=k).axes
 
     return property(lambda self: self.axes[k], rename)
 
@@ -216,7 +210,7 @@ _METHODS: dict[str, Any] = {
     "mask": mask,
     "clip": clip,
     "apply": apply,
-    "assign": _assign,
+    "assign": lambda self, **columns: Table.of(dict(self.items()), None, self.columns).assign(**columns),
     "groupby": Groups,
     "rolling": Rolling,
     "expanding": expanding,

@@ -65,7 +65,7 @@ def reduction(name: str, table: Any, *, axis: Any = 0, skipna: bool = True, **ho
     if how.keys() - {"ddof", "q"}:
         raise unsupported(f"`.{name}` with these arguments")
     if not table.size:  # there are no values, so pandas can answer
-        return getattr(table.positions, name)(**how, **({"axis": axis} if table.ndim == 2 else {}))
+        return getattr(table.stand_in(), name)(**how, **({"axis": axis} if table.ndim == 2 else {}))
     if np.ndim(shares := how.get("q", 0)):
         found = [reduction(name, table, axis=axis, q=share) for share in shares]
         return (
