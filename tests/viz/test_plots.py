@@ -160,6 +160,12 @@ def test_a_path_that_swings_lies_faintly_under_the_others():
     assert swinging.get_zorder() < calm.get_zorder() and swinging.get_alpha() < 1
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_cost_that_underflows_keeps_its_log_scale():
+    ax = gd.plot(descend(lambda x: x**2, 3, lr=0.49, steps=120), kind="cost").axes[0]
+    assert ax.get_yscale() == "log" and 1e-35 < ax.get_ylim()[0] < 1e-25
+
+
 def test_a_short_fit_shows_each_step_once():
     figure = gd.plot(descend(steps=2), predict=predict)
     assert [ax.get_title()[:6] for ax in figure.axes] == ["step 0", "step 1", "step 2"]

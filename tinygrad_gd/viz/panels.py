@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ..errors import InputError, KindError
 from .names import same
-from .runs import CLOCKS, Array, Run
+from .runs import CLOCKS, HUGE, Array, Run
 from .summaries import shorten
 
 Show = Callable[[float], None]
@@ -58,17 +58,17 @@ def cost_panel(ax: Axes, runs: Sequence[Run]) -> Show:
     show = draw_tracks(ax, tracks, dots=30)
     costs = np.concatenate([run.costs for run in runs])
     low, high = np.nanmin(costs), np.nanmax(costs)
-    if low == 0 < high:  # an exact fit drops off the foot of a log scale
-        low = np.min(costs[costs > 0])
     settled = [np.nanmax(run.costs) for run in runs if not run.diverged]
+    # One that diverges must not flatten the others.
     top = min(high, max(*settled, *(run.ceiling for run in runs))) if settled else high
-    if low > 0 and top > 50 * low:
+    # An exact fit drops off the foot of a log scale, and so does one that is exact but for rounding.
+    foot = np.min(costs[costs > costs[0] / HUGE], initial=top)
+    if low >= 0 and top > 50 * foot:
         ax.set_yscale("log")
-        bottom = low / (top / low) ** 0.05
-    else:
-        bottom = np.nanmin(costs) - (top - low) / 20
-    if top < high:  # one that diverges must not flatten the others
-        ax.set_ylim(bottom, top)
+        margin = (top / foot) ** 0.05
+        ax.set_ylim(foot / margin, top if top < high else top * margin)
+    elif top < high:
+        ax.set_ylim(low - (top - low) / 20, top)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     if max(run.time[-1] for run in runs) >= 1e5:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
