@@ -96,6 +96,11 @@ def test_numpys_scalars_are_typeset(dtype):
     assert "1.414" in gd.explain(lambda x: x / np.sqrt(dtype(2)), 1.0)._repr_markdown_()
 
 
+def test_latex_tells_an_entrywise_product_from_a_matrix_product():
+    latex = gd.explain(lambda w, X, y: np.sum(y * np.exp(X @ w)), [1, 1], np.eye(2), np.ones(2)).latex
+    assert r"{X}^\top \, \left(e^{X \, w} \odot y\right)" in latex
+
+
 def test_latex_keeps_names_as_text():
     lesson = gd.explain(gd.Tensor(2.0, name=r"a_b $\href{x}%") ** 3)
     for latex in (lesson.latex, lesson._repr_markdown_().replace("$\\begin", "").replace("}$", "")):

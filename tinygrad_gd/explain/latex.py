@@ -58,7 +58,7 @@ def letter(name: str) -> str:
 
 
 class Latex(Notation):
-    times = r" \cdot "
+    times, entrywise = r" \cdot ", r" \odot "
 
     def name(self, name: str, turn: int | None = None) -> str:
         return letter(name) if turn is None else f"{{{letter(name)}}}_{{{mark(turn)}}}"
@@ -86,16 +86,13 @@ class Latex(Notation):
             return Text(rf"\sqrt{{{self.of(base)}}}", POWER)
         return Text(f"{{{self.of(base, ATOM)}}}^{{{self.literal(p).text}}}", POWER)
 
-    def quotient(self, coefficient: Number, above: list[Text], under: list[Text]) -> Text:
+    def quotient(self, coefficient: Number, above: list[Text], under: list[Text], times: str) -> Text:
         def line(texts: list[Text]) -> str:
             if len(texts) == 1:
                 return texts[0].text
             first, *rest = (self.at(text, SIGN) for text in texts)
-            return (
-                first
-                + (r" \, " if first.isdigit() and not rest[0][0].isdigit() else self.times)
-                + self.times.join(rest)
-            )
+            juxtaposed = first.isdigit() and not rest[0][0].isdigit()
+            return first + (r" \, " if juxtaposed else times) + times.join(rest)
 
         top = line([self.literal(coefficient), *above] if coefficient != 1 or not above else above)
         return Text(rf"\frac{{{top}}}{{{line(under)}}}", POWER) if under else Text(top, PRODUCT)

@@ -75,7 +75,7 @@ class Notation(Spelling):
             else:
                 sign = -1 if factors(group[0])[0].real < 0 else 1
                 inner = self._joined([self._signed(scale(sign / size, part)) for part in group])
-                signed.append((sign < 0, self._fraction(size, [inner], []).text))
+                signed.append((sign < 0, self._fraction(size, [inner], [], self.times).text))
         return self._joined(self._in_series(signed) if parts[5:] else signed)
 
     def _is_spelled_out(self, term: Term) -> bool:
@@ -125,17 +125,18 @@ class Notation(Spelling):
             if p := powers[base]:
                 plain = means.get(base) or self.written.get(base) or self.write(base)
                 (above if p > 0 else under).append(plain if abs(p) == 1 else self.raised(base, abs(p)))
-        text = self._fraction(-coefficient if coefficient.real < 0 else coefficient, above, under)
+        times = self.entrywise if sum(bool(base.shape) for base in bases) > 1 else self.times
+        text = self._fraction(-coefficient if coefficient.real < 0 else coefficient, above, under, times)
         return Text("-" + self.at(text, PRODUCT), PRODUCT) if coefficient.real < 0 else text
 
-    def _fraction(self, coefficient: Number, above: list[Text], under: list[Text]) -> Text:
+    def _fraction(self, coefficient: Number, above: list[Text], under: list[Text], times: str) -> Text:
         q = coefficient.denominator if isinstance(coefficient, Fraction) else 1
         # Divide by q where a decimal would not end, or would be odd: x / 2 and 3*x / (4 * m), but 0.1*x.
         if q > 1 and (10**6 % q or (coefficient.numerator == 1 and q != 10) or (q <= 8 and under)):
             coefficient, under = coefficient * q, [self.literal(Fraction(q)), *under]
         if coefficient == 1 and len(above) == 1 and not under:
             return above[0]
-        return self.quotient(coefficient, above, under)
+        return self.quotient(coefficient, above, under, times)
 
     def _gate(self, term: Term, condition: Term) -> Text:
         return self.choice(condition, "1", "0")

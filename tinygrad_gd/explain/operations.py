@@ -80,7 +80,7 @@ def operation(node: Node, args: list[Term], shape: Shape, settings: dict[str, An
             return arrays.matmul(a, b, shape)
         if name in _ARITHMETIC and not (name == "astype" and node.inputs[0].dtype.kind == "c"):
             return broadcast(_ARITHMETIC[name](*map(as_number, args, node.inputs), **settings), shape)
-    if name in ("variable", "stop_gradient", "broadcast_to"):
+    if name in ("variable", "stop_gradient", "broadcast_to", "solution"):
         return broadcast(args[0], shape)
     if name == "reshape":
         return arrays.reshape(args[0], shape)

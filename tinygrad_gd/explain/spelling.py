@@ -22,7 +22,8 @@ class Text(NamedTuple):
 class Spelling:
     """Writes one term, given how its parts are written. With `code`, the text is Python that runs."""
 
-    times, counter = " * ", "t"
+    times = entrywise = " * "  # by a scalar, and of two arrays
+    counter = "t"
 
     def __init__(self, code: bool = False) -> None:
         self.code, self.np = code, "np." if code else ""
@@ -74,13 +75,13 @@ class Spelling:
             return self.function("sqrt", self.of(base))
         return Text(f"{self.of(base, ATOM)} ** {self.at(self.literal(p), POWER)}", POWER)
 
-    def quotient(self, coefficient: Number, above: list[Text], under: list[Text]) -> Text:
+    def quotient(self, coefficient: Number, above: list[Text], under: list[Text], times: str) -> Text:
         texts = [self.at(text, SIGN if above[1:] or coefficient != 1 else PRODUCT) for text in above]
-        top = self.times.join(texts)
+        top = times.join(texts)
         if coefficient != 1 or not above:
             top = self.at(self.literal(coefficient), SIGN) + ("*" + top if above else "")
         if under:
-            bottom = self.times.join(self.at(text, POWER) for text in under)
+            bottom = times.join(self.at(text, POWER) for text in under)
             top += f" / ({bottom})" if under[1:] else f" / {bottom}"
         return Text(top, PRODUCT)
 
