@@ -27,7 +27,7 @@ def by_local_alias(t):
 
 
 def by_a_solver_with_no_rule(t):
-    return si.quad_vec(lambda x: 1.0 * (x < t), 0, 2, epsrel=1e-2)[0]
+    return optimize.brute(lambda x: 1.0 * (x[0] < t), [(0, 2)], finish=None)
 
 
 def by_an_inner_minimum(t):
@@ -125,3 +125,9 @@ def test_only_the_family_that_is_called_loads():
         gd.grad(lambda t: special.erf(t))(0.5)
         print(*[f"tinygrad_gd.ops.scipy.{name}" in sys.modules for name in ("special", "stats")])"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]
+
+
+def test_a_scipy_class_that_rejects_a_tensor_is_named():
+
+    with pytest.raises(gd.Error, match="gaussian_kde has no derivative"):
+        gd.grad(lambda t: stats.gaussian_kde(np.arange(5.0), t)(0.0)[0])(0.5)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.graph import Node
 from ..core.trace import current
-from ..errors import EscapeError
+from ..errors import Error, EscapeError
 from ..ops.arithmetic import STOP_GRADIENT
 from ..ops.opaque import no_derivative
 
@@ -24,6 +24,10 @@ def call_foreign(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
             raise
         trace.root.escape = no_derivative(function)
         raise trace.root.escape from None
+    except (TypeError, ValueError) as error:  # a class checks the types that it is given
+        if isinstance(error, Error) or not isinstance(function, type):
+            raise
+        raise no_derivative(function) from error
 
 
 def is_solver(function: Any) -> bool:

@@ -168,7 +168,7 @@ def _is_real(x: Any) -> bool:
 def plain_counterpart(x: Any) -> Any:
     """An object of the type that `x` would have without us."""
     if is_labelled(x):
-        return x.positions if isinstance(x, Tensor) else x.frame
+        return x.stand_in()
     if not isinstance(x, Tensor) or not in_trace(x):
         return x
     return hollow(x) if x.shape else x.dtype.type(0)
