@@ -8,6 +8,7 @@ from scipy import integrate, interpolate, optimize, stats
 from support import central_difference
 
 import tinygrad_gd as gd
+from tinygrad_gd.ops.scipy.solvers import callbacks
 from tinygrad_gd.ops.scipy.solvers.odes import Flow
 
 TIMES = np.linspace(0, 2, 5)
@@ -104,9 +105,31 @@ def root_of_an_integral(p):
     return optimize.brentq(lambda b: integrate.quad(lambda x: np.exp(p[0] * x), 0, b)[0] - p[1], 0, 3)
 
 
+def vector_integral(p):
+    return integrate.quad_vec(lambda x, a: np.exp(-a * x * TIMES), p[1], 2 * p[2], args=(p[0],))[0] @ TIMES
+
+
+def fixed_point(p):
+    return np.prod(
+        optimize.fixed_point(lambda x, a: np.cos(a * x[::-1]) * p[1:] / 2, [0.5, 0.5], (p[0],), 1e-13)
+    )
+
+
+def split_at_a_kink(p):
+    return integrate.quad(lambda x: abs(x - p[0]) * np.exp(p[1] * x), 0, 1, points=[p[0]])[0]
+
+
 COSTS = [by_args, by_closure_into_a_buffer, by_the_times, branching_on_time, with_a_kink_and_forcing]
 COSTS += [many_states, ivp, ivp_end_and_dense_output, quad_with_limits, quad_to_infinity, double_integral]
-COSTS += [quad_of_scipys_own, kepler, systems, root_of_an_integral]
+COSTS += [
+    quad_of_scipys_own,
+    kepler,
+    systems,
+    root_of_an_integral,
+    vector_integral,
+    fixed_point,
+    split_at_a_kink,
+]
 
 
 @pytest.mark.parametrize("cost", COSTS)
@@ -139,7 +162,11 @@ def test_a_rerun_that_meets_a_new_branch():
 
 def test_a_solve_on_constants_is_scipys_own():
     def cost(p):
-        return p * integrate.quad(lambda x: stats.rice.pdf(x, 1.0), 0, 1)[0] * optimize.brentq(math.cos, 0, 2)
+        return (
+            p
+            * integrate.quad(lambda x: stats.burr.pdf(x, 2.0, 1.0), 0, 1)[0]
+            * optimize.brentq(math.cos, 0, 2)
+        )
 
     assert gd.grad(cost)(2.0) == cost(1.0)
 
@@ -156,9 +183,60 @@ def test_a_jump_that_moves_is_refused(cost):
         gd.grad(cost)(0.6)
 
 
-def test_a_hessian_is_refused():
-    with pytest.raises(gd.Error, match="first derivatives"):
-        gd.hessian(quad_with_limits)([0.7, 0.4, 1.3])
+def nested_with_fixed_limits(p):
+    return integrate.dblquad(lambda y, x: np.exp(p[0] * x * y), 0, 1, p[1], lambda x: p[2] * x)[0]
+
+
+REFUSED = {with_a_kink_and_forcing: "kink", split_at_a_kink: "kink", double_integral: "limits"}
+REFUSED |= {quad_of_scipys_own: "limits", ivp_end_and_dense_output: "more than 25"}
+
+
+@pytest.mark.parametrize("cost", [*(c for c in COSTS if c not in REFUSED), nested_with_fixed_limits])
+def test_hessian(cost):
+    p = np.array([0.7, 0.4, 1.3])
+    expected = central_difference(gd.grad(cost), p, 1e-4)
+    np.testing.assert_allclose(gd.hessian(cost)(p), expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("cost", REFUSED)
+def test_a_hessian_that_would_lack_a_term_is_refused(cost):
+    with pytest.raises(gd.Error, match=REFUSED[cost]):
+        gd.hessian(cost)([0.7, 0.4, 1.3])
+
+
+def test_a_compiled_hessian_follows_its_argument_and_a_third_derivative_is_refused():
+    def left(rate):
+        return integrate.odeint(lambda y, t: -rate * y, 1.0, [0, 2])[-1, 0]
+
+    curvature = gd.jit(gd.hessian(left))
+    for rate in (0.5, 0.8):
+        assert curvature(rate) == pytest.approx(4 * math.exp(-2 * rate), rel=1e-7)
+    with pytest.raises(gd.Error, match="The Hessian through odeint"):
+        gd.grad(gd.hessian(left))(0.5)
+
+
+@pytest.mark.parametrize("cost", [by_args, with_a_kink_and_forcing, quad_to_infinity, root_of_an_integral])
+def test_native_callbacks_follow_their_parameters_and_branches(cost, monkeypatch):
+    built, (compiled,) = [], callbacks.COMPILERS
+    monkeypatch.setattr(callbacks, "COMPILERS", [lambda *graph: built.append(1) or compiled(*graph)])
+    monkeypatch.setattr(callbacks, "COMPILE_STEPS", 0)
+    monkeypatch.setattr(callbacks, "COMPILE_CALLS", 2)
+    callbacks._shelf.cache_clear()
+    for p in np.array([[0.7, 0.4, 1.3], [0.5, 0.9, 1.1]]):
+        np.testing.assert_allclose(gd.grad(cost)(p), central_difference(cost, p, 1e-4), rtol=1e-5, atol=1e-6)
+    assert built
+
+
+def test_a_triple_integral():
+    def volume(b):  # under z = x y², above the triangle 0 < y < x < b: b⁵ / 15
+        return integrate.tplquad(lambda z, y, x: 1, 0, b, 0, lambda x: x, 0, lambda x, y: x * y**2)[0]
+
+    assert gd.value_and_grad(volume)(2.0) == pytest.approx((32 / 15, 16 / 3))
+
+
+def test_the_frequency_of_a_weight_is_refused():
+    with pytest.raises(gd.Error, match="wvar"):
+        gd.grad(lambda w: integrate.quad(np.exp, 0, 1, weight="cos", wvar=w)[0])(2.0)
 
 
 @pytest.mark.filterwarnings("ignore:The iteration is not making")

@@ -13,7 +13,7 @@ from ...core.graph import Value
 from ...core.op import as_array, as_node, holds_tensor
 from ...core.table import TABLE, F, Function
 from ...core.tensor import wrap
-from ...core.trace import current
+from ...core.trace import assume, current
 from ...errors import Error, UnsupportedError, name_of
 from ..opaque import unknown
 from ..routing import lookup
@@ -63,6 +63,11 @@ def on_tensors(callback: Any) -> Function:
     return ours if ours and callback.__module__.startswith("scipy") else callback
 
 
+def as_arguments(args: Any) -> tuple[Any, ...]:
+    """The `args=` of a solver, where one argument may stand alone."""
+    return args if isinstance(args, tuple) else (args,)
+
+
 def array(operand: Any) -> Value:
     """SciPy's view of an argument: a tensor or an array, with no pandas labels."""
     if holds_tensor(operand):
@@ -85,6 +90,13 @@ def double(operand: Any) -> Value:
 def unsupported(what: str, mend: str) -> Error:
     trace = current.get()
     return UnsupportedError(f"{what} has no derivative here. {mend}", trace.root.place if trace else None)
+
+
+def constant(operand: Any, what: str, mend: str) -> Any:
+    """`operand` as a plain array. It is an error if it depends on the parameters."""
+    if not holds_tensor(operand):
+        return as_array(operand)
+    return assume(as_node(unknown(np.asarray, [array(operand)], {}, unsupported(what, mend))))
 
 
 def lacking(what: str) -> Function:

@@ -1,1 +1,10 @@
-"""Solvers that call the user back. `programs` records a callback, and `solutions` makes a node of a solve."""
+"""Solvers that call the user back: integrators and root finders.
+
+`recording` runs SciPy's solver, and records the callback as `programs`. `callbacks` runs and differentiates
+those, and `solutions` makes nodes of a solve. Each kind of `problems.Problem` says what its slopes are.
+"""
+
+from ....core.table import Function
+
+# `derivatives/` adds what turns a callback's graph into native code.
+COMPILERS: list[Function] = []

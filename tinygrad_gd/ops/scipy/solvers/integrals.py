@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import inspect
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,50 +15,70 @@ from scipy import integrate
 from ....core.graph import Value
 from ....core.op import holds_tensor
 from ....core.table import Function
-from ..calls import double, on_tensors, stands_for, unsupported
-from .programs import Callback
-from .solutions import Outcome, Problem, Wanted, frozen, solved
+from ..calls import as_arguments, constant, double, on_tensors, stands_for, unsupported
+from .callbacks import Callback
+from .problems import Outcome, Problem, Wanted, frozen
+from .recording import solved
+from .solutions import solution
+
+
+def _integrand_slopes(integrand: Callback, point: Sequence[Value], parameters: tuple[int, ...]) -> Value:
+    return integrand.jacobian(point, parameters)
 
 
 class Integral(Problem):
-    name, state, estimates = "quad", False, True
+    """Its arrays are the limits."""
+
+    state, estimates = False, True
 
     def solve(self, function: Function, *arrays: Value) -> Outcome:
-        report = integrate.quad(function, *map(float, arrays), **dict(self.options))
+        report = getattr(integrate, self.name)(function, *map(float, arrays), **dict(self.options))
         return Outcome(report[0], len(report), report)  # a complaint makes it longer
 
     def jumps(self, nudged: list[Any], changes: Any) -> bool:
-        """Close in on each switch between two points that quad visits, and compare its two sides."""
+        """Close in on each switch between two points that the solver visits, and compare its two sides."""
         (before, *_), (callback, *limits), (after, *_) = nudged
         seen: dict[float, Any] = {}
         self.solve(lambda x: seen.setdefault(x, callback(x)), *limits)
-        sides = [(x, callback.side(x)) for x in sorted(seen)]
-        for (low, side), (high, other) in itertools.pairwise(sides):
+        side_of, largest = callback.sides(), np.max(np.abs([*seen.values()]), axis=0, initial=0)
+        for (low, side), (high, other) in itertools.pairwise((x, side_of(x)) for x in sorted(seen)):
             if side != other:
                 while low < (middle := (low + high) / 2) < high and high - low > 1e-30:
-                    low, high = (middle, high) if callback.side(middle) == side else (low, middle)
-                gap, *moved = (abs(f(high) - f(low)) for f in (callback, before, after))
-                if gap > 1e-6 * max(map(abs, seen.values())) and min(moved) < gap / 2:
+                    low, high = (middle, high) if side_of(middle) == side else (low, middle)
+                gap, *moved = (np.abs(f(high) - f(low)) for f in (callback, before, after))
+                if np.any((gap > 1e-6 * largest) & (np.minimum(*moved) < gap / 2)):
                     return True
         return False
 
-    def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
+    def slopes(self, callback: Callback, wanted: Wanted, result: Value, *arrays: Value) -> list[Value]:
         if any(wanted.arrays) and "weight" in dict(self.options):
             raise unsupported("quad with weight=, by its limits,", "Put the weight into the integrand.")
-        directions = np.eye(wanted.size)
-
-        @functools.cache  # the integrals of all the slopes ask for much the same points
-        def slopes(x: float) -> Any:
-            return callback.along([x], wanted.parameters, directions)[1][0]
-
-        def entry(k: int, x: float) -> Any:
-            return slopes(x)[k]
-
-        ends = [
-            sign * callback(x) if asked and np.isfinite(x) else 0.0
-            for sign, x, asked in zip((-1, 1), arrays, wanted.arrays)
+        blocks = [
+            sign * callback(limit) if np.isfinite(limit) else np.zeros(result.shape)
+            for sign, limit, asked in zip((-1, 1), arrays, wanted.arrays)
+            if asked
         ]
-        return [*ends, [self.solve(functools.partial(entry, k), *arrays).result for k in range(wanted.size)]]
+        if wanted.size:
+            options = frozen(dict(self.options, full_output=None))  # which would silence SciPy's warnings
+            entries = Entries(self.name, options, result.size * wanted.size)
+            problem = entries if self.name == "quad" else Integral(self.name, options)
+            blocks.append(solution(problem, callback.derived(_integrand_slopes, wanted.parameters), *arrays))
+        return blocks
+
+
+@dataclasses.dataclass(frozen=True)
+class Entries(Integral):
+    """A `quad` for each entry of an array, so that each meets the tolerances."""
+
+    size: int
+
+    def solve(self, function: Function, *arrays: Value) -> Outcome:
+        entries = functools.cache(lambda x: function(x).ravel())  # all of them ask for much the same points
+
+        def total(k: int) -> Any:
+            return Integral.solve(self, lambda x: entries(x)[k], *arrays).result
+
+        return Outcome(np.array([total(k) for k in range(self.size)]), 0, None)
 
 
 @stands_for(integrate.quad, always=True)
@@ -63,7 +86,7 @@ def quad(
     func: Function, a: Any, b: Any, args: Any = (), full_output: int = 0, *tolerances: Any, **options: Any
 ) -> Any:
     """The estimate of the error has no gradient."""
-    args = args if isinstance(args, tuple) else (args,)
+    args = as_arguments(args)
     options |= dict(zip(("epsabs", "epsrel", "limit", "points", "weight", "wvar"), tolerances))
     if options.pop("complex_func", False):
         real, imag = (
@@ -74,28 +97,53 @@ def quad(
         return real[0] + 1j * imag[0], real[1] + 1j * imag[1], *reports
     if not callable(func) and not holds_tensor([a, b, *args]):
         return integrate.quad(func, a, b, args, full_output, **options)
+    if holds_tensor(options.get("wvar")):
+        options["wvar"] = constant(options["wvar"], "quad, by wvar,", "Put the weight into the integrand.")
     func = on_tensors(func)
-    problem = Integral(frozen(options | {"full_output": full_output}))
+    problem = Integral("quad", frozen(options | {"full_output": full_output}))
     value, _, report = solved(problem, lambda x: func(x, *args), double(a), double(b))
     return value, *report[1:]
 
 
+@stands_for(integrate.quad_vec, always=True)
+def quad_vec(*args: Any, **kwargs: Any) -> Any:
+    options = inspect.signature(integrate.quad_vec).bind(*args, **kwargs).arguments
+    f, a, b, extra = on_tensors(options.pop("f")), options.pop("a"), options.pop("b"), options.pop("args", ())
+    problem = Integral("quad_vec", frozen(options | {"workers": None}))
+    value, _, report = solved(problem, lambda x: f(x, *as_arguments(extra)), double(a), double(b))
+    if options.get("full_output") and holds_tensor(value):
+        raise unsupported("quad_vec with full_output", "Leave that out.")
+    return value, *report[1:]
+
+
+def _between(low: Any, high: Any, depth: int) -> Function:
+    """A range for `nquad`, from limits that may be functions of `depth` outer variables, outermost first."""
+    return lambda *outer: [x(*outer[:depth][::-1]) if callable(x) else x for x in (low, high)]
+
+
 @stands_for(integrate.dblquad, always=True)
 def dblquad(
+    func: Function, a: Any, b: Any, gfun: Any, hfun: Any, args: Any = (), *tolerances: Any, **opts: Any
+) -> Any:
+    opts |= dict(zip(("epsabs", "epsrel"), tolerances))
+    return nquad(func, [_between(gfun, hfun, 1), (a, b)], args, opts)
+
+
+@stands_for(integrate.tplquad, always=True)
+def tplquad(
     func: Function,
     a: Any,
     b: Any,
     gfun: Any,
     hfun: Any,
+    qfun: Any,
+    rfun: Any,
     args: Any = (),
-    epsabs: float = 1.49e-8,
-    epsrel: float = 1.49e-8,
+    *tolerances: Any,
+    **opts: Any,
 ) -> Any:
-    def inner(x: Value) -> Value:
-        low, high = (limit(x) if callable(limit) else limit for limit in (gfun, hfun))
-        return quad(func, low, high, (x, *args), epsabs=epsabs, epsrel=epsrel)[0]
-
-    return quad(inner, a, b, epsabs=epsabs, epsrel=epsrel)
+    opts |= dict(zip(("epsabs", "epsrel"), tolerances))
+    return nquad(func, [_between(qfun, rfun, 2), _between(gfun, hfun, 1), (a, b)], args, opts)
 
 
 @stands_for(integrate.nquad, always=True)
@@ -108,4 +156,4 @@ def nquad(func: Function, ranges: Any, args: Any = None, opts: Any = None) -> An
         inner = (lambda *point: over(k - 1, *point)[0]) if k else func
         return quad(inner, limits[0], limits[1], outer, **options)
 
-    return over(len(ranges) - 1, *(args or ()))
+    return over(len(ranges) - 1, *(() if args is None else args))

@@ -6,8 +6,10 @@ If y' = f(t, y, p), then S = dy/dp follows S' = (df/dy) S + df/dp. We solve for 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,96 +21,113 @@ from ....core.table import Function
 from ....core.trace import assume
 from ...arithmetic import STOP_GRADIENT
 from ..calls import double, stands_for, unsupported
-from .programs import Callback
-from .solutions import NeedsGraph, Outcome, Problem, Wanted, frozen, on_plain_values, solved
+from .callbacks import Callback, plain
+from .problems import Outcome, Problem, Wanted, frozen
+from .recording import NeedsGraph, on_plain_values, solved
+from .solutions import solution
 
 TOLERANCE = 1e-9  # of the sensitivities, unless the user asks for less
 
 
+def _with_sensitivities(f: Callback, point: Sequence[Value], n: int, parameters: tuple[int, ...]) -> Value:
+    """The rate of y and S together. S is held transposed, and its last rows are for the parameters."""
+    t, state = point
+    y, S, by = state[:n], state[n:].reshape(-1, n), (1, *parameters)
+    m, size = len(S), sum(f.values[k - 2].size for k in parameters)
+    if m < n:  # a pass for each row of S is then less work than one for each entry of f
+        directions = np.concatenate([S, np.eye(m, size, size - m)], axis=1)
+        change = np.stack([f.along([t, y], by, direction) for direction in directions])
+    else:
+        slopes = f.jacobian([t, y], by).T
+        change = S @ slopes[:n] + np.concatenate([np.zeros((m - size, n)), slopes[n:]])
+    return np.concatenate([np.ravel(f(t, y)), change.reshape(-1)])
+
+
 class Flow(Problem):
-    """Its arrays are y0, the span and the times, and its result has a row for each time."""
+    """Its arrays are the parts of y0, the span and the times, and its result has a row for each time."""
 
     count = 2
 
-    def _precisely(self, function: Function, y0: Any, start: float, times: Any, **how: Any) -> Any:
-        """The states at any times on one side of `start`, or NaN if the solver fails."""
-        options = dict(self.options)
-        order = np.argsort(np.abs(times - start), kind="stable")
+    def precisely(self, function: Function, *arrays: Value, **how: Any) -> Any:
+        """The states at any times on one side of the start, or NaN if the solver fails."""
+        *starts, (start, _), times = arrays
+        options, order = dict(self.options), np.argsort(np.abs(times - start), kind="stable")
+        longest = options.get("hmax", options.get("max_step", 0))
+        how |= {"hmax": longest if np.isfinite(longest) else 0, "mxstep": 10**5, "full_output": True}
+        # solve_ivp never steps past its end, where the callback may not be defined.
+        how["tcrit"] = times[order[-1:]] if self.name == "solve_ivp" else options.get("tcrit")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", integrate.ODEintWarning)
-            longest = options.get("hmax", options.get("max_step", 0))
-            limits = {
-                "hmax": longest if np.isfinite(longest) else 0,
-                "mxstep": 10**5,
-                "tcrit": options.get("tcrit"),
-            }
-            if isinstance(self, InitialValue):  # which never steps past its end
-                limits["tcrit"] = times[order[-1:]]
-            path, report = integrate.odeint(
-                function, y0, [start, *times[order]], tfirst=True, full_output=True, **limits, **how
-            )
+            y0, grid = np.concatenate(starts), [start, *times[order]]
+            path, report = integrate.odeint(function, y0, grid, tfirst=True, **how)
         failed = "successful" not in report["message"] and np.any(times != start)
         return path[1:][np.argsort(order)] * (np.nan if failed else 1)
 
-    def _scale(self, result: Any) -> Any:
+    def sizes(self, result: Any) -> Any:
         """The size of each component, for absolute tolerances that don't depend on its unit."""
         sizes = np.max(np.abs(np.nan_to_num(result)), axis=0)
         return np.where(sizes > 0, sizes, np.max(sizes) or 1)
 
     def jumps(self, nudged: list[Any], changes: Any) -> bool:
         """A finite difference of two very precise solves shows any term that is missing."""
-        callback, y0, span, times = nudged[1]
-        scale = self._scale(self._precisely(callback, y0, span[0], times))
-        before, after = (
-            self._precisely(f, y0, span[0], times, atol=1e-13 * scale, rtol=1e-12)
-            for f, y0, span, times in nudged[::2]
-        )
+        sizes = self.sizes(self.precisely(*nudged[1]))
+        before, after = (self.precisely(*given, atol=1e-13 * sizes, rtol=1e-12) for given in nudged[::2])
         error = np.abs((after - before) / 2 - changes.sum(1).reshape(after.shape))
-        allowed = 1e-3 * np.abs(changes).sum(1).reshape(after.shape).max(0) + 1e-9 * scale
+        allowed = 1e-3 * np.abs(changes).sum(1).reshape(after.shape).max(0) + 1e-9 * sizes
         return bool(np.any(error > allowed))
 
-    def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
-        y0, span, times = arrays
-        n = len(y0)
-        # The columns of S are for y0, for the span (whose end moves nothing) and for the parameters.
-        by_start = [np.eye(n), np.outer(np.ravel(callback(span[0], y0)), [-1, 0])]
-        blocks = [block[:, : block.shape[1] * asked] for block, asked in zip(by_start, wanted.arrays)]
-        start = np.hstack([*blocks, np.zeros((n, wanted.size))])
-        m = start.shape[1]
-        directions = np.vstack([start, np.eye(wanted.size, m, m - wanted.size)])
+    def slopes(self, callback: Callback, wanted: Wanted, result: Value, *arrays: Value) -> list[Value]:
+        (*starts, span, times), (*by_starts, by_span, by_times) = arrays, wanted.arrays
+        n = result.shape[1]
+        # At first S has rows for y0, for the span (whose end moves nothing) and for the parameters.
+        first = [np.eye(n)[np.repeat(by_starts, [len(part) for part in starts])]]
+        if by_span:
+            first.append(np.outer([-1.0, 0.0], callback(span[0], np.concatenate(starts))))
+        own = sum(map(len, first))
+        slopes = np.zeros((len(times), n, 0))
+        if own + wanted.size:
+            units = np.concatenate(
+                [np.ones(own), *(callback.values[k - 2].ravel() for k in wanted.parameters)]
+            )
+            sizes = np.outer([1, *(1 / np.maximum(np.abs(units), 1))], self.sizes(plain(result)))
+            problem = Sensitivities(self.name, self.options, tuple(sizes.ravel()), getattr(self, "states", n))
+            starts += [*(block.reshape(-1) for block in first), np.zeros(wanted.size * n)]
+            both = callback.derived(_with_sensitivities, n, wanted.parameters)
+            slopes = (
+                solution(problem, both, *starts, span, times)[:, n:].reshape(len(times), -1, n).swapaxes(1, 2)
+            )
+        if not by_times:
+            return [slopes]
+        rates = np.stack([np.ravel(callback(t, y)) for t, y in zip(times, result)])
+        return [slopes[..., :own], rates[:, :, None] * np.eye(len(times))[:, None, :], slopes[..., own:]]
 
-        def both(t: float, state: Any) -> Any:
-            directions[:n] = state[n:].reshape(m, n).T
-            rate, change = callback.along([t, state[:n]], (1, *wanted.parameters), directions)
-            return np.concatenate([np.ravel(rate), change.T.ravel()])
+
+@dataclasses.dataclass(frozen=True)
+class Sensitivities(Flow):
+    """The solve for y and S together."""
+
+    expected: tuple[float, ...]  # the size of each component
+    states: int  # in the user's own y
+
+    def sizes(self, result: Any) -> Any:
+        return np.array(self.expected)
+
+    def solve(self, function: Any, *arrays: Value) -> Outcome:
+        n, original = self.states, Callback(function.programs, function.values)
 
         def banded(t: float, state: Any) -> Any:
-            """For stiff steps: y and each column of S have df/dy as their block on the diagonal."""
+            """For stiff steps: y and each row of S have df/dy as their block on the diagonal."""
             bands, (i, j) = np.zeros((2 * n - 1, n)), np.indices((n, n))
-            bands[i - j + n - 1, j] = callback.along([t, state[:n]], (1,), np.eye(n))[1]
-            return np.tile(bands, m + 1)
+            bands[i - j + n - 1, j] = original.jacobian([t, state[:n]], (1,))
+            return np.tile(bands, len(state) // n)
 
-        slopes = np.zeros((len(times), n, m))
-        if m:
-            rtol = max(min(np.min(dict(self.options).get("rtol", 1)), TOLERANCE), 1e-12)
-            units = [np.ravel(callback.parameters[k - 2]) for k in wanted.parameters]
-            units = np.maximum(np.abs(np.concatenate([np.ones(m - wanted.size), *units])), 1)
-            scale = self._scale(result)
-            atol = 1e-3 * rtol * np.concatenate([scale, np.outer(1 / units, scale).ravel()])
-            how = {"atol": atol, "rtol": rtol, "Dfun": banded, "ml": n - 1, "mu": n - 1}
-            path = self._precisely(both, np.concatenate([y0, start.T.ravel()]), span[0], times, **how)
-            slopes = path[:, n:].reshape(-1, m, n).swapaxes(1, 2)
-        by_y0, by_span, by_parameters = np.split(slopes, np.cumsum([b.shape[1] for b in blocks]), axis=-1)
-        by_times = None
-        if wanted.arrays[2]:
-            rates = np.array([np.ravel(callback(t, y)) for t, y in zip(times, result)])
-            by_times = rates[:, :, None] * np.eye(len(times))[:, None, :]
-        return [by_y0, by_span, by_times, by_parameters]
+        rtol = max(min(np.min(dict(self.options).get("rtol", 1)), TOLERANCE), 1e-12)
+        atol = 1e-3 * rtol * np.array(self.expected)
+        path = self.precisely(function, *arrays, atol=atol, rtol=rtol, Dfun=banded, ml=n - 1, mu=n - 1)
+        return Outcome(path, 0, None)
 
 
 class Odeint(Flow):
-    name = "odeint"
-
     def solve(self, function: Function, *arrays: Value) -> Outcome:
         y0, _, times = arrays
         path, report = integrate.odeint(
@@ -118,8 +137,6 @@ class Odeint(Flow):
 
 
 class InitialValue(Flow):
-    name = "solve_ivp"
-
     def solve(self, function: Function, *arrays: Value) -> Outcome:
         y0, span, times = arrays
         report = integrate.solve_ivp(function, span, y0, **dict(self.options), dense_output=True)
@@ -143,7 +160,7 @@ def odeint(*args: Any, **kwargs: Any) -> Any:
         return func(t, y, *extra) if tfirst else func(y, t, *extra)
 
     span = np.stack([t[0], STOP_GRADIENT(t[-1])])
-    path, _, report = solved(Odeint(frozen(options)), rate, y0, span, t)
+    path, _, report = solved(Odeint("odeint", frozen(options)), rate, y0, span, t)
     return (path, report) if full else path
 
 
@@ -171,9 +188,7 @@ def solve_ivp(
     def rate(t: Value, y: Value) -> Value:
         return double(fun(t, y[:, None], *extra)).reshape(-1) if vectorized else fun(t, y, *extra)
 
-    problem = InitialValue(
-        frozen({key: value for key, value in options.items() if key != "jac"} | {"method": method})
-    )
+    problem = InitialValue("solve_ivp", frozen(options | {"method": method, "jac": None}))
     times = span[1:] if t_eval is None else double(t_eval)
     path, _, report = solved(problem, rate, y0, span, times)
 

@@ -1,170 +1,161 @@
 """A solve as three nodes: its result, the result's slopes, and the result again, as a linear function.
 
 SciPy's own solver finds the result, with the user's options. The slopes are those of the exact solution.
+They are found by another solve, so their own slopes, the curvatures, come the same way.
 """
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ....core.backprop import between
-from ....core.graph import Node, Value, evaluate, walk
-from ....core.op import CONSTANT, INPUT, LEAF, MASKED, VARIABLE, Op, as_node, holds_tensor
-from ....core.table import Function
-from ....core.tensor import Tensor, wrap
-from ....core.trace import assume, current, inner
+from ....core.backprop import backprop, between
+from ....core.graph import Node, Shape, Value, walk
+from ....core.op import MASKED, Op, as_node, holds_tensor
+from ....core.tensor import wrap
+from ....core.trace import Trace, inner
 from ....errors import LimitError, here
-from ...arithmetic import STOP_GRADIENT
+from ...opaque import OPAQUE
 from ..calls import unsupported
-from .programs import Callback, Program, Unseen, bound, record, watching
-from .reports import Report
+from .callbacks import Callback, Transform, Unseen, plain, pulled
+from .problems import Problem, Wanted
+from .programs import Program, is_differentiated, variable
 
-MAX_PATHS, MAX_COLUMNS = 400, 5000
+MAX_SLOPES, MAX_CURVATURES = 5000, 25  # how many numbers they may be by
 UNSEEN = -999  # a status that no solver has, so a rerun that meets a new path fails its guard
+FAILURES = Unseen, ValueError, RuntimeError  # the next trace meets them again, where J may catch them
 
 
-class Outcome(NamedTuple):
-    result: Any
-    status: int
-    report: Any  # all that SciPy returned
-
-
-class Wanted(NamedTuple):
-    """What the slopes are by."""
-
-    arrays: list[bool]
-    parameters: tuple[int, ...]  # their places in `[*point, *parameters]`
-    size: int  # the entries in those parameters
-
-
-@dataclasses.dataclass(frozen=True)
-class Problem:
-    """A kind of solve, with its options. Its `arrays` are the solver's own arguments, such as limits."""
-
-    options: tuple[tuple[str, Any], ...]
-    name: ClassVar[str]
-    count: ClassVar[int] = 1  # the parts of the callback's point
-    state: ClassVar[bool] = True  # its last part is what is solved for
-    integrates: ClassVar[bool] = True  # so a jump in the callback adds a term to the derivative
-    estimates: ClassVar[bool] = False  # the second item of its report is an estimate of the error
-
-    def solve(self, function: Function, *arrays: Value) -> Outcome:
-        raise NotImplementedError
-
-    def jumps(self, nudged: list[Any], changes: Any) -> bool:
-        """Does the callback have a jump that moves with θ?
-
-        `nudged` holds (callback, *arrays) a small step back, here and a step on. Each row of `changes`
-        adds up to what the slopes predict for that step.
-        """
-        raise NotImplementedError
-
-    def slopes(self, callback: Callback, wanted: Wanted, result: Any, *arrays: Value) -> list[Any]:
-        """d result / d each array, and then by the parameters, with the axes of the result first."""
-        raise NotImplementedError
-
-
-def frozen(options: dict[str, Any]) -> tuple[tuple[str, Any], ...]:
-    """Options that can be hashed. Those that are None are left out."""
-    return tuple((k, _hashable(v)) for k, v in options.items() if v is not None)
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return frozen(value)
-    if isinstance(value, list | tuple | np.ndarray | Tensor):
-        value = np.asarray(value).tolist()
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
-
-
-class Recipe(NamedTuple):
+@dataclasses.dataclass(frozen=True, repr=False)
+class Recipe:
     """All that a solver's node needs besides its inputs, which are the arrays and then the parameters."""
 
     problem: Problem
     programs: tuple[Program, ...]
     arrays: int
-    shape: tuple[int, ...]
+    shape: Shape
+    transforms: tuple[Transform, ...] = ()
+    # The last curvatures, by their inputs: a Hessian asks for them once for each of its entries.
+    latest: dict[bytes, Value] = dataclasses.field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         return self.problem.name
 
+    def split(self, inputs: Sequence[Value]) -> tuple[Any, ...]:
+        """The callback, and then the arrays."""
+        return Callback(self.programs, inputs[self.arrays :], self.transforms), *inputs[: self.arrays]
+
+    def request(self, inputs: Sequence[Value], wanted: tuple[int, ...]) -> Wanted:
+        n = self.arrays
+        places = tuple(k - n + self.problem.count for k in wanted if k >= n)
+        return Wanted([k in wanted for k in range(n)], places, _count(inputs, [k for k in wanted if k >= n]))
+
+
+def _count(inputs: Sequence[Value], chosen: Sequence[int]) -> int:
+    return sum(np.size(inputs[k]) for k in chosen)
+
 
 def _solve(*inputs: Value, recipe: Recipe) -> Value:
     """The result, flat, and then the status."""
-    try:
-        outcome = recipe.problem.solve(
-            Callback(recipe.programs, inputs[recipe.arrays :]), *inputs[: recipe.arrays]
-        )
-    except (Unseen, ValueError, RuntimeError):  # the next trace raises it again, where J may catch it
-        return np.append(np.full(recipe.shape, np.nan), UNSEEN)
-    return np.append(outcome.result, outcome.status)
+    with contextlib.suppress(*FAILURES):
+        outcome = recipe.problem.solve(*recipe.split(inputs))
+        return np.append(outcome.result, outcome.status)
+    return np.append(np.full(recipe.shape, np.nan), UNSEEN)
 
 
 def _estimate(*inputs: Value, recipe: Recipe) -> Value:
     """A node of its own, so that it costs nothing unless J uses it."""
-    problem, programs, n, _ = recipe
-    try:
-        return np.float64(problem.solve(Callback(programs, inputs[n:]), *inputs[:n]).report[1])
-    except (Unseen, ValueError, RuntimeError):
-        return np.float64(np.nan)
+    with contextlib.suppress(*FAILURES):
+        return np.float64(recipe.problem.solve(*recipe.split(inputs)).report[1])
+    return np.float64(np.nan)
 
 
-def _find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...]) -> Any:
-    """A row for each entry of the result, and a column for each entry of the wanted inputs."""
-    problem, programs, n, shape = recipe
-    callback = Callback(programs, inputs[n:])
-    parameters = tuple(k - n + problem.count for k in wanted if k >= n)
-    size = sum(np.size(inputs[k]) for k in wanted if k >= n)
-    if (columns := sum(np.size(inputs[k]) for k in wanted)) > MAX_COLUMNS:
+def _matrix(result: Value, split: Sequence[Any], problem: Problem, request: Wanted) -> Value:
+    """The slopes, with a row for each entry of the result and a column for each wanted entry."""
+    callback, *arrays = split
+    blocks = problem.slopes(callback, request, result, *arrays)
+    return np.concatenate(
+        [np.reshape(block, (result.size, -1)) for block in blocks if np.size(block)], axis=1
+    )
+
+
+def find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...]) -> Value:
+    problem, request, split = recipe.problem, recipe.request(inputs, wanted), recipe.split(inputs)
+    if (columns := _count(inputs, wanted)) > MAX_SLOPES:
         raise LimitError(
-            f"{problem.name} would need slopes by {columns:,} numbers, and the limit is {MAX_COLUMNS:,}. "
+            f"{problem.name} would need slopes by {columns:,} numbers, and the limit is {MAX_SLOPES:,}. "
             "Write the solver's steps in NumPy: backprop then handles any number of parameters."
         )
     with np.errstate(all="ignore"):
-        request = Wanted([k in wanted for k in range(n)], parameters, size)
-        blocks = problem.slopes(callback, request, packed[:-1].reshape(shape), *inputs[:n])
-        blocks = [block for block, asked in zip(blocks, [*request.arrays, size]) if asked]
-        slopes = np.concatenate([np.reshape(block, (len(packed) - 1, -1)) for block in blocks], axis=1)
+        slopes = _matrix(packed[:-1].reshape(recipe.shape), split, problem, request)
         state = (problem.count - 1,) if problem.state else ()
-        if problem.integrates and callback.switches(problem.count, state + parameters):
+        if problem.integrates and split[0].switches(state + request.parameters):
             _refuse_jumps(inputs, recipe, wanted, slopes)
     return slopes
 
 
-def _refuse_jumps(inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...], slopes: Any) -> None:
+def _refuse_jumps(inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...], slopes: Value) -> None:
     """A switch that moves with θ is harmless at a kink. At a jump it adds a term that the slopes lack."""
-    problem, programs, n, _ = recipe
     random = np.random.default_rng(0)
     steps = {k: random.uniform(5e-6, 1e-5, np.shape(inputs[k])) * (np.abs(inputs[k]) + 0.01) for k in wanted}
     nudged = [[x + sign * steps[k] if k in steps else x for k, x in enumerate(inputs)] for sign in (-1, 0, 1)]
     changes = slopes * np.concatenate([np.ravel(steps[k]) for k in wanted])
-    if problem.jumps([(Callback(programs, values[n:]), *values[:n]) for values in nudged], changes):
+    if recipe.problem.jumps([recipe.split(values) for values in nudged], changes):
+        name = recipe.problem.name
+        what = f"The gradient of {name} across a kink" if recipe.transforms else f"{name} across a jump"
         raise unsupported(
-            f"{problem.name} across a jump whose place depends on the parameters",
-            "Split it into one call for each side of the jump, or smooth the jump with special.expit.",
+            f"{what} whose place depends on the parameters",
+            "Split it into one call for each side, or smooth the change with special.expit.",
         )
 
 
-def _slopes(packed: Value, *inputs: Value, recipe: Recipe, wanted: tuple[int, ...]) -> Any:
-    try:
+def _slopes(packed: Value, *inputs: Value, recipe: Recipe, wanted: tuple[int, ...]) -> Value:
+    with contextlib.suppress(Unseen):
         if packed[-1] != UNSEEN:
-            return _find_slopes(packed, inputs, recipe, wanted)
-    except Unseen:
-        pass
-    return np.full((len(packed) - 1, sum(np.size(inputs[k]) for k in wanted)), np.nan)
+            return find_slopes(packed, inputs, recipe, wanted)
+    return np.full((len(packed) - 1, _count(inputs, wanted)), np.nan)
 
 
-class _FirstOrder(Op):
-    def pull(self, i: int, node: Node, *_: Any) -> Any:
-        raise unsupported(
-            f"The gradient through {node.settings['recipe'].problem.name}",
-            "Only first derivatives pass through a solver. Take differences of gd.grad for a Hessian.",
-        )
+def _find_curvatures(
+    packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...]
+) -> Value:
+    """Record how the slopes are found, and differentiate that by each wanted entry in turn."""
+    with Trace(), Trace() as trace, np.errstate(all="ignore"):
+        inputs = [variable(x, trace) if k in wanted else x for k, x in enumerate(inputs)]
+        result = linearised(computed(SOLVE, inputs, packed, recipe=recipe), wanted)[0]
+        slopes = _matrix(result, recipe.split(inputs), recipe.problem, recipe.request(inputs, wanted))
+        seed = variable(np.ones(slopes.shape), trace)
+        product = pulled(slopes, seed, [inputs[k] for k in wanted]).node  # linear in the seed
+        order, zeros = between([seed.node], walk([product], seed.node.serial)), np.zeros(slopes.shape)
+        passes = [backprop(order, {product: (unit, None)}) for unit in np.eye(slopes.shape[1])]
+    return np.stack([found.get(seed.node, zeros).reshape(-1) for found in passes], axis=1)
+
+
+def _curvatures(packed: Value, *inputs: Value, recipe: Recipe, wanted: tuple[int, ...]) -> Value:
+    """A row for each entry of the slopes, and a column for each wanted entry."""
+    key, columns = b"".join(np.asarray(x).tobytes() for x in inputs), _count(inputs, wanted)
+    if (found := recipe.latest.get(key)) is None:
+        found = np.full(((len(packed) - 1) * columns, columns), np.nan)
+        with contextlib.suppress(Unseen):
+            if packed[-1] != UNSEEN:
+                found = contextvars.Context().run(_find_curvatures, packed, inputs, recipe, wanted)
+        recipe.latest.clear()
+        recipe.latest[key] = found
+    return found.copy()
+
+
+def _through(slopes: Value, by: Sequence[Value], k: int, upstream: Value, mask: Value) -> Any:
+    """The flow to `by[k]`, where `slopes` has a column for each entry of `by`."""
+    start = _count(by, range(k))
+    slopes = slopes[:, start : start + np.size(by[k])]
+    slopes = slopes if mask is None else MASKED(slopes, mask.reshape(-1, 1))
+    return (upstream.reshape(-1) @ slopes).reshape(np.shape(by[k])), None
 
 
 class _Linearised(Op):
@@ -173,133 +164,70 @@ class _Linearised(Op):
     def pull(
         self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
     ) -> Any:
-        if i < 2:
+        return None if i < 2 else _through(inputs[1], inputs[2:], i - 2, upstream, mask)
+
+
+class _Slopes(Op):
+    """The inputs are the solve and its inputs. The curvatures count all that passes through the first."""
+
+    def pull(
+        self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]
+    ) -> Any:
+        if i == 0:
             return None
-        start = sum(np.size(x) for x in inputs[2:i])
-        slopes = inputs[1][:, start : start + np.size(inputs[i])]
-        slopes = slopes if mask is None else MASKED(slopes, mask.reshape(-1, 1))
-        return (upstream.reshape(-1) @ slopes).reshape(np.shape(inputs[i])), None
+        recipe, wanted = node.settings["recipe"], node.settings["wanted"]
+        what, mend = (
+            f"The gradient through {recipe.problem.name}",
+            "Take differences of gd.grad for a Hessian.",
+        )
+        if out.shape[1] > MAX_CURVATURES:
+            raise unsupported(f"{what}, with more than {MAX_CURVATURES} parameters,", mend)
+        # Time, or the variable of integration, was recorded as data, which these two take as constant.
+        ops = {step.op for program in recipe.programs for step in program.steps}
+        limits = range(recipe.arrays - 2, recipe.arrays) if recipe.problem.integrates else ()
+        if i - 1 not in wanted or (ops & {OPAQUE, SOLVE} and set(limits) & set(wanted)):
+            raise unsupported(f"{what}, by the limits of this callback,", mend)
+        by = [inputs[1 + k] for k in wanted]
+        return _through(CURVATURES(*inputs, **node.settings), by, wanted.index(i - 1), upstream, mask)
 
 
-SOLVE, SLOPES = _FirstOrder("solver", _solve), _FirstOrder("solver_slopes", _slopes)
-ESTIMATE = _FirstOrder("solver_error", _estimate)
+class _Last(Op):
+    def pull(self, i: int, node: Node, *_: Any) -> Any:
+        name = node.settings["recipe"].problem.name
+        raise unsupported(f"The Hessian through {name}", "Take differences of gd.hessian.")
+
+
+SOLVE, ESTIMATE = _Last("solver", _solve), _Last("solver_error", _estimate)
+SLOPES, CURVATURES = _Slopes("solver_slopes", _slopes), _Last("solver_curvatures", _curvatures)
 SOLUTION = _Linearised("solution", lambda result, *rest, solver: result, formula="{0}")
 
 
-def _varies(nodes: Sequence[Node]) -> bool:
-    return any(n.trace and n.trace.differentiating for n in nodes) or any(
-        n.op in (VARIABLE, LEAF, INPUT) for n in walk(nodes)
-    )
+def computed(op: Op, inputs: Sequence[Value], value: Any, shape: Any = None, /, **settings: Any) -> Any:
+    """A step whose value we already have, or, with None and a shape, one that waits until it is asked for."""
+    nodes = tuple(map(as_node, inputs))
+    trace = functools.reduce(inner, [node.trace for node in nodes], None)
+    return wrap(Node(op, nodes, settings, shape or value.shape, np.dtype(float), value, trace, here()))
 
 
-def _is_wanted(node: Node) -> bool:
-    if node.trace is not None and node.trace.differentiating:
-        return True
-    order = walk([node]) if current.get() is None else []
-    return node in between([n for n in order if n.op is LEAF], order)
+def linearised(solve: Value, wanted: tuple[int, ...], slopes: Value = None) -> tuple[Value, Value]:
+    """The result of a SOLVE, as a function of its wanted inputs, and its slopes, which wait if not given."""
+    recipe, inputs = solve.node.settings["recipe"], [*map(wrap, solve.node.inputs)]
+    result = solve[:-1].reshape(recipe.shape)
+    if not wanted:
+        return result, None
+    shape = result.size, _count(inputs, wanted)
+    slopes = computed(SLOPES, [solve, *inputs], slopes, shape, recipe=recipe, wanted=wanted)
+    sources = [result, slopes, *(inputs[k] for k in wanted)]
+    return computed(SOLUTION, sources, plain(result), solver=recipe.problem.name), slopes
 
 
-class NeedsGraph(Exception):
-    """The callback depends on a tensor after all."""
-
-
-def on_plain_values(function: Function) -> Function:
-    """`function`, for as long as it shows no sign of depending on a tensor."""
-
-    def call(*point: Value) -> Value:
-        with watching() as (_, guards):
-            result = function(*point)
-            nodes = [as_node(result)] if holds_tensor(result) else []
-        if _varies(nodes + [node for node, _ in guards]):
-            raise NeedsGraph(*point)
-        return evaluate(nodes[0]) if nodes else result
-
-    return call
-
-
-class _Recorder(Callback):
-    """A callback that has the user's function, and records each new path as the solver reaches it."""
-
-    def __init__(self, function: Function, problem: Problem) -> None:
-        self.found, self.values, self.nodes = list[Program](), list[Value](), list[Node]()
-        super().__init__(self.found, self.values)
-        self.function, self.problem = function, problem
-        self.numbers: dict[Any, int] = {}
-
-    def number(self, node: Node) -> int:
-        """Paths that each read `theta[0]` share one parameter."""
-        shallow = node.op.name == "index" and len(node.inputs) == 1
-        key = (node.inputs, node.settings["key"]) if shallow else node
-        if key not in self.numbers:
-            self.numbers[key] = len(self.nodes)
-            self.nodes.append(node)
-            self.values.append(evaluate(node))
-        return self.numbers[key]
-
-    def missed(self, *point: Value) -> None:
-        if len(self.found) == MAX_PATHS:
-            raise unsupported(
-                f"{self.problem.name} with a callback that takes more than {MAX_PATHS} paths",
-                "Keep its arguments inside NumPy's functions, and use np.where or np.interp for branches.",
-            )
-        self.found.append(record(self.function, point, self.problem.state, self.number))
-        self.runs.append(bound(self.found[-1], self.values))
-        if np.iscomplexobj(self.runs[-1](*point)):
-            raise unsupported(f"{self.problem.name} with complex values", "Split them into real parts.")
-
-
-def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
-    """Solve, with a tensor as the result if anything that went in depends on one."""
-    if not holds_tensor(arrays):
-        try:
-            return problem.solve(on_plain_values(function), *arrays)
-        except NeedsGraph:
-            pass
-    given = [as_node(x) for x in arrays]
-    if any(node.dtype.kind == "c" for node in given):
-        raise unsupported(f"{problem.name} with complex values", "Split them into real parts.")
-    recorder = _Recorder(function, problem)
-    try:
-        with np.errstate(all="ignore"):
-            outcome = problem.solve(recorder, *map(evaluate, given))
-    except Exception:
-        for node in (*given, *recorder.nodes):  # if J catches this, what it does next holds for these values
-            assume(node)
-        raise
-    packed = np.append(outcome.result, outcome.status)
-    branches = any(step.op is None for program in recorder.found for step in program.steps)
-    while True:  # finding the slopes visits other points, and so may meet other paths
-        inputs = (*given, *recorder.nodes)
-        recipe = Recipe(problem, tuple(recorder.found), len(given), np.shape(outcome.result))
-        wanted = tuple(k for k, node in enumerate(inputs) if node.op is not CONSTANT and _is_wanted(node))
-        try:
-            early = wanted and branches  # with one path they can wait, and backprop may never ask
-            slopes = _find_slopes(packed, [*map(evaluate, inputs)], recipe, wanted) if early else None
-            break
-        except Unseen as unseen:
-            recorder.missed(*unseen.args)
-    solution = _computed(SOLVE, inputs, packed, recipe=recipe)
-    int(solution[-1])  # a guard: the caller acts on the status
-    result = solution[:-1].reshape(recipe.shape)
-    if wanted:
-        shape = result.size, sum(wrap(inputs[k]).size for k in wanted)
-        slopes = _computed(SLOPES, (solution.node, *inputs), slopes, shape, recipe=recipe, wanted=wanted)
-        if branches:
-            bool(np.isnan(slopes).all())  # likewise: that is how a new path shows
-        sources = result.node, slopes.node, *(inputs[k] for k in wanted)
-        result = _computed(SOLUTION, sources, evaluate(result.node), solver=problem.name)
-    report = outcome.report
-    if type(report) is tuple:
-        report = tuple(Report(part, inputs) if isinstance(part, dict) else part for part in report)
-        if problem.estimates:
-            error = _computed(ESTIMATE, inputs, np.float64(report[1]), recipe=recipe)
-            report = (report[0], STOP_GRADIENT(error), *report[2:])
-    elif isinstance(report, dict):
-        report = Report(report, inputs)
-    return Outcome(result.copy(), outcome.status, report)
-
-
-def _computed(op: Op, inputs: tuple[Node, ...], value: Any, shape: Any = None, /, **settings: Any) -> Any:
-    """A node whose value we already have, or, with None and a shape, one that waits until it is asked for."""
-    trace = functools.reduce(inner, [node.trace for node in inputs], None)
-    return wrap(Node(op, inputs, settings, shape or value.shape, np.dtype(float), value, trace, here()))
+def solution(problem: Problem, callback: Callback, *arrays: Value) -> Value:
+    """The result for a callback that is already recorded: a tensor, if anything that went in is one."""
+    inputs = [*arrays, *callback.parameters]
+    if not holds_tensor(inputs):
+        return problem.solve(callback, *arrays).result
+    values = Callback(callback.programs, callback.values, callback.transforms)
+    result, status, _ = problem.solve(values, *map(plain, arrays))
+    recipe = Recipe(problem, callback.programs, len(arrays), np.shape(result), callback.transforms)
+    wanted = tuple(k for k, x in enumerate(inputs) if holds_tensor(x) and is_differentiated(x.node))
+    return linearised(computed(SOLVE, inputs, np.append(result, status), recipe=recipe), wanted)[0]
