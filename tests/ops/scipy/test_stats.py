@@ -8,22 +8,17 @@ from support import central_difference
 
 import tinygrad_gd as gd
 from tinygrad_gd.ops.scipy.stats.families import FAMILIES
-from tinygrad_gd.ops.scipy.stats.univariate import _PLAIN_MOMENTS
 
-NO_SHAPE = "norm cauchy logistic laplace gumbel_r gumbel_l expon maxwell rayleigh halfnorm halfcauchy uniform"
-ONE_SHAPE = """t skewnorm exponnorm gennorm vonmises gamma chi2 invgamma nakagami weibull_min
-    invweibull gompertz lomax lognorm fisk invgauss pareto"""
+# Each distribution is tried with these shapes, or else with as many of (2.3, 3.1) as it takes.
+SHAPES = {name: [(0.3,)] for name in ("poisson", "bernoulli", "geom")}
+SHAPES |= {name: [(-0.3,), (0.0,), (0.3,)] for name in ("genpareto", "genextreme")}
+SHAPES |= {"truncnorm": [(-0.5, 1.4), (0.5, 3.0)], "gengamma": [(2.3, 1.2), (2.3, -1.2)], "erlang": []}
+SHAPES |= {"binom": [(6, 0.3)], "nbinom": [(2.5, 0.3)], "betabinom": [(6, 2.3, 3.1)]}
 CASES = [
-    *[(name, ()) for name in NO_SHAPE.split()],
-    *[(name, (2.3,)) for name in ONE_SHAPE.split()],
-    *[(name, (c,)) for name in ("genpareto", "genextreme") for c in (-0.3, 0.0, 0.3)],
-    *[(name, (2.3, 3.1)) for name in ("f", "beta")],
-    ("truncnorm", (-0.5, 1.4)),
-    ("truncnorm", (0.5, 3.0)),
-    *[(name, (0.3,)) for name in ("poisson", "bernoulli", "geom")],
-    ("binom", (6, 0.3)),
-    ("nbinom", (2.5, 0.3)),
-    ("betabinom", (6, 2.3, 3.1)),
+    (name, shapes)
+    for name, distribution in sorted(vars(stats).items())
+    if type(distribution) in FAMILIES
+    for shapes in SHAPES.get(name, [(2.3, 3.1)[: distribution.numargs]])
 ]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::tinygrad_gd.NonFiniteWarning")
 
@@ -31,10 +26,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::tinyg
 def methods_of(distribution):
     density = "pmf" if isinstance(distribution, stats.rv_discrete) else "pdf"
     return [density, f"log{density}", *FAMILIES[type(distribution)].formulas]
-
-
-def test_every_distribution_has_a_case():
-    assert set(FAMILIES) == {type(getattr(stats, name)) for name, _ in [*CASES, ("erlang", 0)]}
 
 
 @pytest.mark.parametrize(("name", "shapes"), CASES)
@@ -93,6 +84,41 @@ def test_a_frozen_distribution_at_a_tensor():
     assert gd.grad(lambda x: prior.logpdf(x))(0.5) == pytest.approx(2 / 0.5 - 1 / 2)
 
 
+@pytest.mark.parametrize(
+    ("name", "x", "shapes"),
+    [
+        ("vonmises_line", 4.0, [2.0]),
+        ("genextreme", 1.0, [1.0]),
+        ("genextreme", 0.5, [2.0]),
+        ("gengamma", 0.0, [2.0, -1.0]),
+        ("invgauss", np.inf, [0.5]),
+    ],
+)
+def test_the_ends_of_the_support(name, x, shapes):
+    pdf = getattr(stats, name).pdf
+    assert gd.value_and_grad(lambda t: pdf(x, *t))(shapes)[0] == pdf(x, *shapes)
+
+
+def test_entropy_by_location_and_scale():
+    value, gradient = gd.value_and_grad(lambda t: stats.norm(*t).entropy())([1.0, 2.0])
+    assert [value, *gradient] == pytest.approx([np.log(2 * np.pi * np.e * 4) / 2, 0, 0.5])
+
+
+def test_a_covariance_that_only_rounding_keeps_regular_is_refused():
+    def cost(t):
+        return stats.multivariate_normal.logpdf([1, 1], cov=t * np.diag([1, 1e-14]), allow_singular=True)
+
+    with pytest.raises(gd.Error, match="singular"):
+        gd.grad(cost)(2.0)
+
+
+def test_a_multivariate_t_with_infinite_df_is_normal():
+    assert gd.grad(lambda m: stats.multivariate_t.logpdf([1, 3], m, np.eye(2), np.inf))([0, 0]).tolist() == [
+        1,
+        3,
+    ]
+
+
 def test_tails():
     assert gd.grad(lambda s: np.log(1 - stats.norm.cdf(1e3, 0, s)))(1.0) == pytest.approx(1e6 + 1)
     assert gd.grad(lambda m: stats.norm.logsf(1e4, m))(0.0) == pytest.approx(1e4 + 1e-4, rel=1e-12)
@@ -123,7 +149,7 @@ def test_series_pair_by_position_as_in_scipy():
 
 def test_what_we_lack_raises():
     for cost in (
-        lambda a: stats.rice.logpdf(1.0, a),
+        lambda a: stats.levy_l.logpdf(1.0, a),
         lambda a: stats.vonmises.cdf(1.0, a),
         lambda a: stats.gamma(a).rvs(),
     ):
@@ -132,12 +158,14 @@ def test_what_we_lack_raises():
 
 
 def test_on_data_alone_any_distribution_will_do():
-    cost = gd.jit(gd.grad(lambda t, x: t * np.sum(stats.rice.logpdf(x, 2.0) + stats.gamma(x).mean())))
+    cost = gd.jit(gd.grad(lambda t, x: t * np.sum(stats.burr.logpdf(x, 2.0, 1.0) + stats.gamma(x).mean())))
     for x in (np.array([1.0, 2.0]), np.array([3.0, 0.5])):
-        assert cost(1.0, x) == pytest.approx(np.sum(stats.rice.logpdf(x, 2.0) + x))
+        assert cost(1.0, x) == pytest.approx(np.sum(stats.burr.logpdf(x, 2.0, 1.0) + x))
 
 
-@pytest.mark.parametrize(("name", "shapes"), [c for c in CASES if c[0] in _PLAIN_MOMENTS or not c[1]])
+@pytest.mark.parametrize(
+    ("name", "shapes"), [c for c in CASES if FAMILIES[type(getattr(stats, c[0]))].moments or not c[1]]
+)
 def test_moments(name, shapes):
     distribution, held = getattr(stats, name), shapes[: name.endswith("binom")]
 

@@ -1,4 +1,8 @@
-"""How a distribution of one variable is declared: a few formulas, from which the others follow."""
+"""How a distribution of one variable is declared: a few formulas, from which the others follow.
+
+The formulas are at location 0 and scale 1. Each takes (z, *shapes), and need only be right inside the support
+and for valid shapes. To add a distribution, add a `family` to the file for its support.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,8 @@ from ....core.graph import Value
 from ....core.table import Function
 
 POSITIVE, UNIT = (0, None), (0, 1)
+_TAILS = ("cdf", "sf"), ("sf", "cdf")
+_MIRRORED = {"cdf": "sf", "logcdf": "logsf"}
 
 
 class Family(NamedTuple):
@@ -22,6 +28,7 @@ class Family(NamedTuple):
     open: bool  # the lower bound is outside the support
     symmetric: bool
     formulas: dict[str, Function]
+    moments: Function | None  # the mean and the variance, from the shapes
 
 
 FAMILIES: dict[type, Family] = {}
@@ -42,26 +49,27 @@ def family(
     valid: Function = _positive,
     open: bool = False,
     symmetric: bool = False,
+    moments: Function | None = None,
     **given: Any,
 ) -> None:
     """Declare a distribution. Give cdf and sf, or logcdf or logsf, whichever are exact in the tails."""
-    f = dict(given)
+    formulas = dict(given)
     if symmetric:
-        mirrored = {"cdf": "sf", "logcdf": "logsf"}
-        f |= {mirrored[name]: _mirror(given[name]) for name in given if name in mirrored}
-        f |= {"isf": lambda q, *shapes: -given["ppf"](q, *shapes)} if "ppf" in given else {}
-    for own, other in (("cdf", "sf"), ("sf", "cdf")):
-        if f"log{own}" in f:
-            f.setdefault(own, _then(f[f"log{own}"], np.exp))
-        elif f"log{other}" in f and own not in f:
-            f[own] = _then(f[f"log{other}"], lambda log: -np.expm1(log))
-    for own, other in (("cdf", "sf"), ("sf", "cdf")):
-        if own in f:
-            f.setdefault(f"log{own}", functools.partial(_log_of_tail, f[own], f[other]))
+        formulas |= {other: _mirror(given[own]) for own, other in _MIRRORED.items() if own in given}
+        formulas["isf"] = _then(given["ppf"], np.negative)
+    for own, other in _TAILS:
+        if f"log{own}" in formulas:
+            formulas.setdefault(own, _then(formulas[f"log{own}"], np.exp))
+        elif f"log{other}" in formulas:
+            formulas.setdefault(own, _then(formulas[f"log{other}"], lambda log: -np.expm1(log)))
+    for own, other in _TAILS:
+        if own in formulas:
+            formulas.setdefault(f"log{own}", functools.partial(_log_of_tail, formulas[own], formulas[other]))
+    formulas = {
+        name: formula for name, formula in formulas.items() if formula
+    }  # None says that there is none
     bounds = support if callable(support) else lambda *shapes: support
-    FAMILIES[type(distribution)] = Family(
-        logpdf, bounds, valid, open, symmetric, {k: v for k, v in f.items() if v}
-    )
+    FAMILIES[type(distribution)] = Family(logpdf, bounds, valid, open, symmetric, formulas, moments)
 
 
 def _mirror(formula: Function) -> Function:
@@ -88,6 +96,21 @@ def by_logsf(logsf: Function, inverse: Function) -> dict[str, Any]:
 
 def by_logcdf(logcdf: Function, inverse: Function) -> dict[str, Any]:
     return dict(zip(("logcdf", "isf", "ppf"), by_logsf(logcdf, inverse).values()))
+
+
+def by_normal(to: Function, back: Function) -> dict[str, Any]:
+    """The formulas of a z for which `to(z, *shapes)` has the standard normal distribution."""
+    return {
+        "logcdf": lambda z, *s: sp.log_ndtr(to(z, *s)),
+        "logsf": lambda z, *s: sp.log_ndtr(-to(z, *s)),
+        "ppf": lambda q, *s: back(sp.ndtri(q), *s),
+        "isf": lambda q, *s: back(-sp.ndtri(q), *s),
+    }
+
+
+def by_powers(power: Function) -> Function:
+    """The mean and the variance, where `power(k, *shapes)` is the mean of z ** k."""
+    return lambda *s: (power(1, *s), power(2, *s) - power(1, *s) ** 2)
 
 
 def by_gamma(

@@ -1,4 +1,4 @@
-"""Distributions of vectors, and the statistics of samples that turn up in costs."""
+"""Distributions of vectors."""
 
 from __future__ import annotations
 
@@ -13,18 +13,13 @@ from ....core.graph import Value
 from ....core.table import Function
 from ....errors import InputError
 from ...arithmetic import STOP_GRADIENT
-from ..calls import double, inexact, stands_for, unsupported
+from ..calls import double, stands_for, unsupported
 from ..linalg.solves import cholesky, solve_triangular
 from .univariate import Frozen
 
 
 def _factor(mean: Any, cov: Any, allow_singular: bool) -> tuple[Value, Value]:
     """The mean as a vector, and the covariance's Cholesky factor, from every form that SciPy takes."""
-    if allow_singular:  # the density of a singular one jumps, so only a regular one can be differentiated
-        try:
-            return _factor(mean, cov, False)
-        except np.linalg.LinAlgError:
-            raise unsupported("A singular covariance", "Add a small multiple of the identity.") from None
     cov = double(cov.covariance if isinstance(cov, stats.Covariance) else 1 if cov is None else cov)
     mean = np.zeros(len(cov) if cov.ndim == 2 else 1) if mean is None else double(mean)
     dim = mean.size
@@ -32,7 +27,12 @@ def _factor(mean: Any, cov: Any, allow_singular: bool) -> tuple[Value, Value]:
         raise InputError(
             f"A mean of shape {mean.shape} doesn't fit a covariance of {cov.shape}. Reshape one."
         )
-    return mean.reshape(dim), cholesky(cov if cov.shape == (dim, dim) else cov * np.eye(dim), lower=True)
+    cov = cov if cov.shape == (dim, dim) else cov * np.eye(dim)
+    if allow_singular:  # SciPy then drops the directions below this variance, which makes the density jump
+        variances = np.linalg.eigvalsh(STOP_GRADIENT(cov))
+        if variances[0] <= 1e6 * np.finfo(float).eps * variances[-1]:
+            raise unsupported("A singular covariance", "Add a small multiple of the identity.")
+    return mean.reshape(dim), cholesky(cov, lower=True)
 
 
 def _half_logdet(factor: Value) -> Value:
@@ -60,7 +60,14 @@ def normal_entropy(mean: Any = None, cov: Any = 1, allow_singular: bool = False)
 def student_logpdf(
     x: Any, loc: Any = None, shape: Any = 1, df: Any = 1, allow_singular: bool = False
 ) -> Value:
-    (loc, factor), df = _factor(loc, shape, allow_singular), double(df)
+    df = double(1 if df is None else df)
+    if not df > 0:
+        raise InputError(
+            "multivariate_t needs a positive df. Keep it so with bounds=, or take an exponential."
+        )
+    if df == np.inf:
+        return normal_logpdf(x, loc, shape, allow_singular)
+    loc, factor = _factor(loc, shape, allow_singular)
     dim, distance = loc.size, _squared_distance(x, loc, factor)
     constant = special.gammaln((df + dim) / 2) - special.gammaln(df / 2) - dim / 2 * np.log(df * math.pi)
     return constant - _half_logdet(factor) - (df + dim) / 2 * np.log1p(distance / df)
@@ -80,9 +87,7 @@ def dirichlet_logpdf(x: Any, alpha: Any) -> Value:
 
 def multinomial_logpmf(x: Any, n: Any, p: Any) -> Value:
     x, n, p = double(x), double(n), double(p)
-    rest = 1 - np.sum(
-        p[..., :-1], axis=-1, keepdims=True
-    )  # SciPy's last probability is what the others leave
+    rest = 1 - np.sum(p[..., :-1], axis=-1, keepdims=True)  # SciPy takes this as the last probability
     p = np.concatenate([p[..., :-1], np.where(np.abs(rest - p[..., -1:]) < 1e-15, _like(rest, p), rest)], -1)
     value = special.gammaln(n + 1) + np.sum(special.xlogy(x, p) - special.gammaln(x + 1), axis=-1)
     impossible = np.any((x < 0) | (x != np.floor(x)), axis=-1) | (np.sum(x, axis=-1) != n)
@@ -117,41 +122,13 @@ def _bound(method: Function, parameters: Function, frozen: Any, x: Any) -> Value
 
 
 _normal, _student = stats.multivariate_normal, stats.multivariate_t
-_declare(_normal, _normal(), lambda f: (f.mean, f.cov), logpdf=normal_logpdf, entropy=normal_entropy)
-_declare(_student, _student(), lambda f: (f.loc, f.shape, f.df), logpdf=student_logpdf)
+_declare(
+    _normal,
+    _normal(),
+    lambda f: (f.mean, f.cov, f.allow_singular),
+    logpdf=normal_logpdf,
+    entropy=normal_entropy,
+)
+_declare(_student, _student(), lambda f: (f.loc, f.shape, f.df, True), logpdf=student_logpdf)
 _declare(stats.dirichlet, stats.dirichlet([1, 1]), lambda f: (f.alpha,), logpdf=dirichlet_logpdf)
 _declare(stats.multinomial, stats.multinomial(1, [1.0]), lambda f: (f.n, f.p), logpmf=multinomial_logpmf)
-
-
-@stands_for(stats.entropy)
-def entropy(pk: Any, qk: Any = None, base: float | None = None, axis: int = 0) -> Value:
-    def normalised(p: Value) -> Value:
-        return p / np.sum(p, axis, keepdims=True)
-
-    if qk is None:
-        terms = special.entr(normalised(inexact(pk)))
-    else:
-        terms = special.rel_entr(*map(normalised, np.broadcast_arrays(inexact(pk), inexact(qk))))
-    return np.sum(terms, axis) / (1 if base is None else math.log(base))
-
-
-def _standard_moment(a: Any, order: int, axis: int | None) -> Value:
-    a = inexact(a)
-    centred = a - np.mean(a, axis, keepdims=True)
-    return np.mean(centred**order, axis) / np.mean(centred**2, axis) ** (order / 2)
-
-
-@stands_for(stats.skew)
-def skew(a: Any, axis: int | None = 0) -> Value:
-    return _standard_moment(a, 3, axis)
-
-
-@stands_for(stats.kurtosis)
-def kurtosis(a: Any, axis: int | None = 0, fisher: bool = True) -> Value:
-    return _standard_moment(a, 4, axis) - (3 if fisher else 0)
-
-
-@stands_for(stats.zscore)
-def zscore(a: Any, axis: int | None = 0, ddof: int = 0) -> Value:
-    a = inexact(a)
-    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,12 @@ def linregress(x: Any, y: Any) -> Regression:
 
 
 stands_for(stats.gmean)(lambda a, axis=0: np.exp(np.log(inexact(a)).mean(axis)))
-stands_for(stats.hmean)(lambda a, axis=0: 1 / (1 / inexact(a)).mean(axis))
+
+
+@stands_for(stats.hmean)
+def hmean(a: Any, axis: int | None = 0) -> Value:
+    a = inexact(a)
+    return 1 / np.mean(np.where(a < 0, np.nan, 1 / a), axis)
 
 
 @stands_for(stats.boxcox)
@@ -63,3 +69,37 @@ def wasserstein_distance(u_values: Any, v_values: Any) -> Value:
     m, n = len(u), len(v)
     steps = np.union1d(np.arange(m) * n, np.arange(n) * m)
     return np.abs(u[steps // n] - v[steps // m]) @ np.diff(steps, append=m * n) / (m * n)
+
+
+@stands_for(stats.entropy)
+def entropy(pk: Any, qk: Any = None, base: float | None = None, axis: int = 0) -> Value:
+    def normalised(p: Value) -> Value:
+        return p / np.sum(p, axis, keepdims=True)
+
+    if qk is None:
+        terms = special.entr(normalised(inexact(pk)))
+    else:
+        terms = special.rel_entr(*map(normalised, np.broadcast_arrays(inexact(pk), inexact(qk))))
+    return np.sum(terms, axis) / (1 if base is None else math.log(base))
+
+
+def _standard_moment(a: Any, order: int, axis: int | None) -> Value:
+    a = inexact(a)
+    centred = a - np.mean(a, axis, keepdims=True)
+    return np.mean(centred**order, axis) / np.mean(centred**2, axis) ** (order / 2)
+
+
+@stands_for(stats.skew)
+def skew(a: Any, axis: int | None = 0) -> Value:
+    return _standard_moment(a, 3, axis)
+
+
+@stands_for(stats.kurtosis)
+def kurtosis(a: Any, axis: int | None = 0, fisher: bool = True) -> Value:
+    return _standard_moment(a, 4, axis) - (3 if fisher else 0)
+
+
+@stands_for(stats.zscore)
+def zscore(a: Any, axis: int | None = 0, ddof: int = 0) -> Value:
+    a = inexact(a)
+    return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)

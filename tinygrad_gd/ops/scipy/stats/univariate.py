@@ -1,6 +1,6 @@
 """What all distributions of one variable share: location and scale, the support, and freezing.
 
-Their formulas are in `continuous` and `discrete`. As in SciPy, invalid parameters give NaN.
+Their formulas are declared with `families.family`. As in SciPy, invalid parameters give NaN.
 """
 
 from __future__ import annotations
@@ -24,9 +24,6 @@ from .families import FAMILIES, Family, whole_line
 # What each function is below the support and above it.
 _OUTSIDE = {"cdf": (0, 1), "sf": (1, 0), "logcdf": (-math.inf, 0), "logsf": (0, -math.inf)}
 _CONTINUOUS = ("pdf", "logpdf", *_OUTSIDE, "ppf", "isf")
-# SciPy's formulas for the moments of these take tensors as shapes.
-_PLAIN_MOMENTS = {"bernoulli", "beta", "betabinom", "binom", "chi2", "erlang", "exponnorm", "gamma", "geom"}
-_PLAIN_MOMENTS |= {"invgauss", "invweibull", "lognorm", "nakagami", "skewnorm", "weibull_min"}
 _DISCRETE = ("pmf", "logpmf", *_OUTSIDE)
 
 
@@ -42,7 +39,7 @@ def _logpdf(family: Family, z: Value, shapes: list[Value]) -> Value:
     value = family.logpdf(z, *shapes)
     if low is None and high is None:
         return value
-    outside = value == -np.inf  # a density that is 0 at the edge has no finite log to differentiate
+    outside = (value == -np.inf) | np.isinf(z)  # a density of 0 has no finite log to differentiate
     if low is not None:
         outside = outside | (z <= low if family.open else z < low)
     if high is not None:
@@ -53,8 +50,12 @@ def _logpdf(family: Family, z: Value, shapes: list[Value]) -> Value:
 def _logpmf(family: Family, k: Value, shapes: list[Value]) -> Value:
     low, high = family.support(*shapes)
     whole = np.floor(k)
-    outside = (k < low) | (k > whole)
-    return _unless(outside if high is None else outside | (k > high), -np.inf, family.logpdf(whole, *shapes))
+    outside = (k > whole) | np.isinf(k)
+    if low is not None:
+        outside = outside | (k < low)
+    if high is not None:
+        outside = outside | (k > high)
+    return _unless(outside, -np.inf, family.logpdf(whole, *shapes))
 
 
 def _tail(family: Family, name: str, z: Value, shapes: list[Value], discrete: bool) -> Value:
@@ -82,6 +83,8 @@ def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Valu
         raise unsupported(
             f"stats.{distribution.name}.{name}", "Write its formula with NumPy and scipy.special."
         )
+    if family.support is whole_line and np.isfinite(distribution.a):  # vonmises_line is a vonmises with ends
+        family = family._replace(support=lambda *shapes: (distribution.a, distribution.b))
     if name in ("pdf", "pmf"):
         log = evaluate("log" + name, distribution, *args, **kwargs)
         on_line = name == "pdf" and family.support is whole_line
@@ -130,18 +133,17 @@ def interval(distribution: Any, /, confidence: Any, *args: Any, **kwargs: Any) -
 
 
 def _moment(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Value:
-    """The mean, var or std, by the closed forms that SciPy has in terms of the shapes."""
+    """The mean, var, std or entropy. SciPy has those at location 0 and scale 1, for constant shapes."""
     shapes, loc, scale = distribution._parse_args(*args, **kwargs)
     shapes, loc, scale = [double(shape) for shape in shapes], double(loc), double(scale)
+    family = FAMILIES.get(type(distribution))
     with np.errstate(all="ignore"):
         if not holds_tensor(shapes):
-            value = distribution.stats(*shapes, moments="mv")[name != "mean"]
-        elif distribution.name in _PLAIN_MOMENTS:
-            value = distribution._stats(*shapes)[name != "mean"]
-            if value is None:
-                first, second = (distribution._munp(k, *shapes) for k in (1, 2))
-                value = first if name == "mean" else second - first**2
-            value = _unless(np.logical_not(FAMILIES[type(distribution)].valid(*shapes)), np.nan, value)
+            value = getattr(distribution, name)(*shapes)
+        elif family and family.moments and name != "entropy":
+            mean, var = family.moments(*shapes)
+            value = mean if name == "mean" else var if name == "var" else np.sqrt(var)
+            value = _unless(np.logical_not(family.valid(*shapes)), np.nan, value)
         else:
             raise unsupported(
                 f"stats.{distribution.name}.{name} by its shape", "Write its formula with NumPy."
@@ -149,10 +151,11 @@ def _moment(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Value
         scale = _unless(~(scale > 0), np.nan, scale)
         if name == "mean":
             return loc + scale * value
-        return (scale**2 * value if name == "var" else scale * np.sqrt(value)) + np.zeros(np.shape(loc))
+        value = value + np.log(scale) if name == "entropy" else value * (scale**2 if name == "var" else scale)
+        return value + np.zeros(np.shape(loc))
 
 
-for _name in ("mean", "var", "std"):
+for _name in ("mean", "var", "std", "entropy"):
     _methods = getattr(stats.rv_continuous, _name), getattr(stats.rv_discrete, _name)  # one before SciPy 1.18
     stands_for(*_methods)(functools.partial(_moment, _name))
 
