@@ -58,7 +58,8 @@ CALLS = [
     lambda t: np.array([*stats.pearsonr(t, Y), *stats.linregress(Y, t), stats.gmean(t), stats.hmean(t)]),
     lambda t: metrics.mean_squared_error(Y, t, sample_weight=THETA) + metrics.r2_score(Y, t),
     lambda t: metrics.root_mean_squared_error(POINTS, t.reshape(4, 3)) + metrics.mean_absolute_error(Y, t),
-    lambda t: metrics.log_loss(Y > 0, t),
+    lambda t: metrics.log_loss(Y > 0, t) + metrics.log_loss(Y[:, None] > 0, t),
+    lambda t: metrics.r2_score(np.c_[Y, np.ones(12)], np.c_[t, t]),
     lambda t: (1 - Chebyshev([1, 2]) * Chebyshev(t[:3]) + 2 * Chebyshev(t[3:5]))(Y),
     lambda t: integrate.quad(lambda u: np.real(np.exp(1j * t[0] * (u - 0.5j * t[1]))), 0, 1)[0],
     lambda t: (
@@ -82,6 +83,19 @@ def test_value_and_gradient(f):
     value, gradient = gd.value_and_grad(cost)(THETA)
     assert value == pytest.approx(cost(THETA), rel=1e-10)
     np.testing.assert_allclose(gradient, central_difference(cost, THETA), rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("cost", "cause"),
+    [
+        (lambda t: metrics.log_loss(Y > 0, 3 * t), "probabilities"),
+        (lambda t: ndimage.gaussian_filter(np.arange(9), t[0]).sum(), "integers"),
+        (lambda t: ndimage.gaussian_filter(t, 1, order=1).sum(), "order"),
+    ],
+)
+def test_a_call_that_would_not_give_the_real_value_is_refused(cost, cause):
+    with pytest.raises(gd.Error, match=cause):
+        gd.grad(cost)(THETA)
 
 
 def test_a_huge_assembled_matrix_is_refused():

@@ -36,14 +36,21 @@ implements(metrics.mean_absolute_error)(_mean_of(np.abs))
 @implements(metrics.r2_score)
 def r2_score(y_true: Any, y_pred: Any) -> Value:
     a, b = _columns(y_true, y_pred)
-    return np.mean(1 - np.mean((a - b) ** 2, 0) / a.var(0))
+    error, spread = np.mean((a - b) ** 2, 0), a.var(0)
+    return np.mean(np.where(spread == 0, error == 0, 1 - error / spread))  # 1 or 0 for a constant target
 
 
 @implements(metrics.log_loss)
 def log_loss(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Value:
     p = as_tensor(y_pred).reshape(len(y_pred), -1)
+    if np.any((p < 0) | (p > 1)):
+        raise InputError(
+            "log_loss needs probabilities from 0 to 1. Pass scores through expit or softmax first."
+        )
     p = np.concatenate([1 - p, p], 1) if p.shape[1] == 1 else p
-    chosen = y_true if np.ndim(y_true) == 2 else np.asarray(y_true)[:, None] == np.unique(np.asarray(y_true))
+    chosen = y_true
+    if np.size(y_true) == len(y_true):  # labels, rather than a column for each class
+        chosen = np.asarray(y_true).reshape(-1, 1) == np.unique(np.asarray(y_true))
     chosen, p = _columns(chosen, p)
     tiny = np.finfo(p.dtype).eps
     return -np.average(np.sum(chosen * np.log(np.clip(p, tiny, 1 - tiny)), 1), weights=sample_weight)

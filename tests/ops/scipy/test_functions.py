@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from scipy import fft, integrate, interpolate, linalg, signal, sparse, spatial, special, stats
+from scipy import fft, integrate, interpolate, linalg, optimize, signal, sparse, spatial, special, stats
 from scipy.spatial import distance
 from support import central_difference
 
@@ -132,6 +132,18 @@ for spline in (
     interpolate.CubicSpline(KNOTS, [1, 2, 0, 3, 1], bc_type="periodic"),
 ):
     case(interpolate.PPoly.__call__, 3 * V, call=lambda f, t, spline=spline: spline(t))
+
+B_KNOTS, FITTED = [-1, 0, 0, 0.8, 0.8, 2, 2, 3], interpolate.splrep(KNOTS, np.sin(KNOTS))
+case(interpolate.BSpline, TALL.T, 2 * V, call=lambda f, c, t: f(B_KNOTS, c, 2, axis=1)(t))
+case(interpolate.make_interp_spline, TALL, 2 * V, call=lambda f, y, t: f(KNOTS, y, 2)(t, 1))
+case(interpolate.splev, FITTED[1], 2 * V, call=lambda f, c, t: (f(t, (FITTED[0], c, 3)), f(t, FITTED, 1)))
+case(interpolate.splev, V, call=lambda f, t: f(t, (B_KNOTS, list(TALL.T), 2)))
+for kind, spline in [
+    (interpolate.BSpline, interpolate.BSpline(B_KNOTS, TALL.T, 2, "periodic", axis=1)),
+    (interpolate.UnivariateSpline, interpolate.UnivariateSpline(KNOTS, TALL[:, 0], s=0.1)),
+]:
+    case(kind.__call__, 2 * V, call=lambda f, t, spline=spline: spline(t))
+case(optimize.nnls, TALL, TALL @ [1, -1, 2] + KNOTS / 5)
 case(interpolate.interp1d, KNOTS[::-1], TALL.T, V, call=lambda f, x, y, t: f(x, y)(t))
 for kind in ("linear", "cubic"):
     for fill in ("extrapolate", (1.0, 2.0)):
@@ -219,6 +231,7 @@ def test_every_function_has_a_case():
         "scipy.stats._distn_infrastructure",
         "scipy.optimize",
         "scipy.integrate._quadpack",
+        "scipy.integrate._quad_vec",
         "scipy.integrate._ode",
         "scipy.integrate._ivp",
     )

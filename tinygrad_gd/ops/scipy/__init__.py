@@ -8,13 +8,11 @@ from typing import Any
 from ..opaque import unknown
 from ..routing import ADAPTERS, ON_DEMAND, lookup
 
-for _family in ("special", "linalg", "stats", "integrate", "signal", "interpolate", "spatial", "fft"):
+for _family in "special linalg stats integrate optimize signal interpolate spatial fft ndimage".split():  # noqa: SIM905
     ON_DEMAND[f"scipy.{_family}"] = f"{__name__}.{_family}"
-ON_DEMAND["scipy.ndimage"] = f"{__name__}.ndimage"
 ON_DEMAND["scipy.sparse"] = f"{__name__}.assembly"
 ON_DEMAND["scipy.signal.windows"] = f"{__name__}.smoothers"
 ON_DEMAND["scipy.spatial.transform"] = f"{__name__}.rotations"
-ON_DEMAND["scipy.optimize"] = f"{__name__}.solvers.roots"
 
 
 def _adapt(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -124,7 +124,7 @@ def _register(kind: Any) -> None:
             return _from_entries(arg1[0], arg1[1][0], arg1[1][1], shape, star)
         if type(arg1) is tuple:
             raise unsupported("A sparse matrix from (data, indices, indptr)", "Give (data, (rows, columns)).")
-        return Assembled(dense(arg1), star)
+        return Assembled(np.atleast_2d(dense(arg1)) if star else dense(arg1), star)
 
     TABLE[kind] = build
 

@@ -11,7 +11,7 @@ from scipy import interpolate
 from ...core.graph import Value
 from ...core.op import as_tensor, holds_tensor
 from ...errors import InputError
-from .calls import double, stands_for, unsupported
+from .calls import constant, double, stands_for, unsupported
 
 
 class Pieces:
@@ -55,6 +55,50 @@ def _call_pieces(spline: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> V
     return Pieces(spline.c, spline.x, spline.extrapolate, spline.axis)(x, nu, extrapolate)
 
 
+def _knots(x: Any) -> Any:
+    return constant(x, "A spline, by its knots,", "Keep them fixed, and move the point where it is read.")
+
+
+@stands_for(interpolate.BSpline)
+def b_spline(t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> Pieces:
+    """Each piece is Taylor's series at its left knot, which is linear in `c`."""
+    t, c = _knots(t), double(c)
+    n, axis = len(t) - k - 1, axis % c.ndim
+    x, c = np.unique(t[k : n + 1]), np.moveaxis(c, axis, 0)[:n]
+    spline = interpolate.BSpline(t, np.eye(n) if holds_tensor(c) else c, k)
+    series = np.stack([spline(x[:-1], nu) / math.factorial(nu) for nu in range(k, -1, -1)])
+    return Pieces(np.tensordot(series, c, 1) if holds_tensor(c) else series, x, extrapolate, axis)
+
+
+@stands_for(interpolate.BSpline.__call__)
+def _call_b_spline(spline: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Value:
+    c = np.moveaxis(spline.c, 0, spline.axis)
+    return b_spline(spline.t, c, spline.k, spline.extrapolate, spline.axis)(x, nu, extrapolate)
+
+
+@stands_for(interpolate.make_interp_spline)
+def make_interp_spline(x: Any, y: Any, k: int = 3) -> Pieces:
+    basis = interpolate.make_interp_spline(_knots(x), np.eye(len(x)), k)
+    return b_spline(basis.t, np.tensordot(basis.c, double(y), 1), k)
+
+
+@stands_for(interpolate.splev)
+def splev(x: Any, tck: Any, der: int = 0) -> Value:
+    if isinstance(tck, interpolate.BSpline):
+        return _call_b_spline(tck, x, der, extrapolate=True)
+    t, c, k = tck
+    if double(c).ndim > 1:  # a curve, with coefficients for each coordinate
+        return [b_spline(t, part, k)(x, der) for part in c]
+    return b_spline(t, c, k)(x, der)
+
+
+@stands_for(interpolate.UnivariateSpline.__call__)
+def _call_univariate(spline: Any, x: Any, nu: int = 0) -> Value:
+    if spline.ext:
+        raise unsupported("A UnivariateSpline with ext=", "Leave that out, and use np.clip or np.where.")
+    return splev(x, spline._eval_args, nu)
+
+
 @stands_for(interpolate.CubicSpline)
 def cubic_spline(
     x: Any, y: Any, axis: int = 0, bc_type: Any = "not-a-knot", extrapolate: Any = None
@@ -64,7 +108,7 @@ def cubic_spline(
         raise unsupported(
             f"CubicSpline with bc_type={bc_type!r}", "Use 'not-a-knot', 'natural' or 'clamped'."
         )
-    x, y = np.asarray(double(x)), double(y)
+    x, y = _knots(x), double(y)
     basis = interpolate.CubicSpline(x, np.eye(len(x)), bc_type=bc_type).c
     c = np.tensordot(basis, np.moveaxis(y, axis, 0), 1)
     return Pieces(c, x, True if extrapolate is None else extrapolate, axis % y.ndim)
