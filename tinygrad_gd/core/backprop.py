@@ -6,6 +6,7 @@ its inputs, and the contributions to one node add up.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
@@ -95,23 +96,24 @@ def between(variables: Iterable[Node], order: Iterable[Node]) -> list[Node]:
 
 def backward(cost: Node) -> None:
     """Set `.grad` on `cost` and on every node between it and the user's own tensors."""
-    if np.prod(cost.shape) != 1 or cost.dtype.kind != "f":
+    if math.prod(cost.shape) != 1 or cost.dtype.kind != "f":
         raise CostError(
             f"backward() needs one real number, but this tensor is {cost.dtype} of shape {cost.shape}. "
             "Reduce it with np.sum or np.mean first; the sum also gives each entry's own derivative."
         )
     order = walk([cost])
     leaves = [node for node in order if node.op is LEAF]
+    live = between(leaves, order)
     with np.errstate(all="ignore"):
-        gradients = backprop(between(leaves, order), {cost: (np.ones(cost.shape, cost.dtype)[()], None)})
+        gradients = backprop(live, {cost: (np.ones(cost.shape, cost.dtype)[()], None)})
     for node in order:
         if node in gradients:
             node.grad = gradients[node].copy() if node.shape else gradients[node]
         elif node.op is not CONSTANT:
             node.grad = np.zeros(node.shape, node.dtype)[()]
     for finish in AFTER_BACKWARD:
-        finish(cost, leaves, order)
+        finish(cost, leaves, order, live)
 
 
 # `derivatives/` adds the step that `gd.grad` takes too: it stabilises, settles ties and warns of mistakes.
-AFTER_BACKWARD: list[Callable[[Node, list[Node], list[Node]], None]] = []
+AFTER_BACKWARD: list[Callable[..., None]] = []

@@ -80,29 +80,31 @@ class Op:
         return self.compute(*operands, **settings)
 
     def record(self, inputs: tuple[Node, ...], settings: Settings) -> Node:
+        """A new node. It is computed at once, unless it is large and part of a trace."""
         shape: Shape = ()
-        trace, values, small = None, [], True  # small: scalars, and small arrays of one shape
+        trace, large, may_grow = None, False, "shape" in settings
         for source in inputs:
             if source.trace is not trace and source.trace is not None:
                 trace = source.trace if trace is None else inner(trace, source.trace)
-            values.append(source.value)
-            if source.value is None:
-                small = False
-            elif source.shape != shape and source.shape:
-                shape, small = source.shape, small and not shape and source.value.size <= SMALL
+            if source.value is None or (source.shape and source.value.size > SMALL):
+                large = True
+            elif source.shape and source.shape != shape:  # two small arrays can broadcast to a large one
+                shape, may_grow = source.shape, may_grow or bool(shape)
         value, waits = None, False
-        if (not small or "shape" in settings) and (active := trace or current.get()):
+        if (large or may_grow) and (active := trace or current.get()):
             root = active.root
             if root.unread or root.place:  # a rule's step on constants may be as long as the data too
                 trace = trace or root
             if trace is not None and self.infer is not None and not root.eager:
                 shape, dtype = self.infer(*inputs, **settings)
-                waits = math.prod(shape) > SMALL or not all(map(_is_small, inputs))
+                waits = large or math.prod(shape) > SMALL
             elif root.unread and (waiting := root.unread.defer(self, inputs, settings)) is not None:
                 return as_node(waiting)
         if not waits:
             try:
-                value = self.compute(*(values if small else map(evaluate, inputs)), **settings)
+                value = self.compute(
+                    *(map(evaluate, inputs) if large else [n.value for n in inputs]), **settings
+                )
             except Exception:
                 for source in inputs:  # if J catches this, what it does next holds for these values only
                     assume(source)
@@ -217,10 +219,6 @@ def _broadcast_result(op: Op, settings: Any, *kinds: tuple[Shape, Any]) -> tuple
     with np.errstate(all="ignore"):
         dtype = op.compute(*samples, **dict(settings)).dtype
     return np.broadcast_shapes(*[shape for shape, _ in kinds]), dtype
-
-
-def _is_small(node: Node) -> bool:
-    return node.value is not None and (not node.shape or node.value.size <= SMALL)
 
 
 def as_array(value: Any) -> Any:

@@ -76,16 +76,15 @@ def _look_up(kind: Any, roots: list[Node]) -> tuple[Entry | None, list[Node]]:
     index = {node: k for k, node in enumerate(found)}
     key, inputs, given = [kind, *map(index.__getitem__, roots)], [], dict[Node, None]()
     for node in found:  # the list grows as we go
-        op = node.op
-        key.append(op)
+        key.append(op := node.op)
         if not node.inputs:
             given[node] = None
             continue
         for source in node.inputs:
-            k = index.setdefault(source, len(found))
-            if k == len(found):
+            if source not in index:
+                index[source] = len(found)
                 found.append(source)
-            key.append(k)
+            key.append(index[source])
         if node.settings:
             key.append(tuple(node.settings.values()))
         if not op.pure or len(found) > MOST_NODES:
@@ -94,7 +93,7 @@ def _look_up(kind: Any, roots: list[Node]) -> tuple[Entry | None, list[Node]]:
             given.update(dict.fromkeys([*node.inputs, node]))
     for node in given:
         value, form = node.value, type(node.value)
-        if form is np.ndarray and not (node.op is CONSTANT and is_arange(value)):
+        if form is np.ndarray and not (node.dtype.kind == "i" and node.op is CONSTANT and is_arange(value)):
             key += index[node], value.shape, value.strides, value.dtype
             inputs.append(node)
         elif form is np.ndarray:

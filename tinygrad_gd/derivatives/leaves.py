@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core.backprop import AFTER_BACKWARD
+from ..core.backprop import AFTER_BACKWARD, between
 from ..core.graph import Node, evaluate, walk
 from ..ops.stable import stabilised
 from ..rewrite import ties
@@ -17,11 +17,11 @@ from .pairing import warn_of_table
 
 @AFTER_BACKWARD.append
 @np.errstate(all="ignore")
-def _finish(cost: Node, leaves: list[Node], order: list[Node]) -> None:
+def _finish(cost: Node, leaves: list[Node], order: list[Node], live: list[Node]) -> None:
     if stable := stabilised(order):
         cost = stable[cost]
-        order = walk([cost])
-    routes = ties.routes([cost], leaves, order, 0)
+        live = between(leaves, order := walk([cost]))
+    routes = ties.routes([cost], leaves, order, live, 0)
     if stable or routes[-1].new:
         seed = np.ones(cost.shape, cost.dtype)[()]
         for leaf, gradient in zip(leaves, ties.pull(routes, {cost: (seed, None)}, evaluate, leaves)):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..capture.calls import Call, positions
 from ..capture.nests import flatten, unflatten
+from ..core.backprop import between
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import Flow, as_node, as_tensor, holds_tensor
 from ..core.tensor import Tensor, wrap
@@ -81,7 +82,8 @@ class Tape:
         if new := stabilised(order):
             self.outputs = [new.get(node, node) for node in outputs]
             order = walk(self.outputs, call.trace.serial)
-        self.routes = ties.routes(self.outputs, self.variables, order, call.trace.serial)
+        live = between(self.variables, order)
+        self.routes = ties.routes(self.outputs, self.variables, order, live, call.trace.serial)
         self.order = self.routes[0].order
 
     def pull(self, seeds: dict[Node, Flow], record: bool) -> list[Value]:

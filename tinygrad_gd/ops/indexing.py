@@ -35,14 +35,11 @@ def numpy_key(key: Key, arrays: Sequence[Value] = ()) -> tuple[Any, ...]:
 
 def _with_arrays(key: Key, arrays: Sequence[Value] = ()) -> tuple[Any, ...]:
     rest = iter(arrays)
-    return tuple(
-        slice(k.start, None if k.stop < 0 else k.stop, k.step)
-        if type(k) is range
-        else next(rest)
-        if k == ARRAY
-        else k
-        for k in key
-    )
+    return tuple([_as_slice(k) if type(k) is range else next(rest) if k == ARRAY else k for k in key])
+
+
+def _as_slice(span: range) -> slice:
+    return slice(span.start, None if span.stop < 0 else span.stop, span.step)
 
 
 _plain_key = functools.lru_cache(1024)(_with_arrays)
@@ -51,24 +48,24 @@ _BASIC = {int, type(None), type(...)}
 
 def parse(index: Any, shape: Shape) -> tuple[Key, list[Value]]:
     """Any NumPy index, as a key and its arrays."""
-    items = []
+    items, arrays = list[Any](), list[Value]()
     for item in index if type(index) is tuple else (index,):
-        if (
-            type(item) is slice
-            and type(item.start) in _BASIC
-            and type(item.stop) in _BASIC
-            and item.step is None
-        ):
-            item = item.start, item.stop  # a slice can't be hashed
-        elif type(item) not in _BASIC:
+        kind = type(item)
+        if kind is slice and {type(item.start), type(item.stop), type(item.step)} <= _BASIC:
+            item = item.start, item.stop, item.step  # a slice can't be hashed
+        elif (kind is np.ndarray or kind is Tensor) and item.dtype.kind == "i" and item.shape:
+            arrays.append(item)
+            item = ARRAY
+        elif kind not in _BASIC:
             return _parse(index, shape)
         items.append(item)
-    return _basic_key(shape, *items), []
+    return _usual_key(shape, *items), arrays
 
 
 @functools.lru_cache(1024)
-def _basic_key(shape: Shape, *items: Any) -> Key:
-    return _parse(tuple(slice(*item) if type(item) is tuple else item for item in items), shape)[0]
+def _usual_key(shape: Shape, *items: Any) -> Key:
+    index = [slice(*item) if type(item) is tuple else [0] if item == ARRAY else item for item in items]
+    return _parse(tuple(index), shape)[0]
 
 
 def _parse(index: Any, shape: Shape) -> tuple[Key, list[Value]]:

@@ -48,6 +48,11 @@ class Neighbourhood:
                 found.add(node)
         return found
 
+    @functools.cached_property
+    def is_dear(self) -> bool:
+        """Would another point cost another run of a solver or a factorisation?"""
+        return any(node.op.infer is None and node.inputs for node in self.live)
+
     def varies(self, node: Node) -> bool:
         return node in self._varying
 

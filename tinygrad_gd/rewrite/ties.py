@@ -9,6 +9,7 @@ piece that holds θ + εd, for a fixed pseudo-random d. The derivative is still 
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ import numpy as np
 
 from ..core.backprop import backprop, between
 from ..core.graph import Node, Value, walk
-from ..core.op import OPS, Flow, as_node
+from ..core.op import CONSTANT, OPS, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
@@ -53,9 +54,11 @@ class Route(NamedTuple):
     new: dict[Node, Node]
 
 
-def routes(outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], since: int) -> list[Route]:
+def routes(
+    outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], live: list[Node], since: int
+) -> list[Route]:
     """One route, or three where kinks meet: with ties shared, settled along d, and settled along -d."""
-    route, trace = Route(between(variables, order), {}), current.get()
+    route, trace = Route(live, {}), current.get()
     if not (trace and trace.root.unread) and (new := held_infinite(order, outputs, route.order)):
         outputs = [new.get(node, node) for node in outputs]
         order = walk(outputs, since)
@@ -141,13 +144,21 @@ def _shared(graph: _Graph, node: Node, inputs: list[Value]) -> Value:
         test, (_, x, y) = node.inputs[0], inputs
         if test.op.name in EQUALITY:
             return patched(graph, node, inputs)
-        return BRANCH(_side(graph, test, node.inputs[1:], x == y), x, y) if _compares(graph, test) else None
+        if not _compares(graph, test) or any(map(_is_off_domain, node.inputs[1:])):
+            return None
+        return BRANCH(_side(graph, test, node.inputs[1:], x == y), x, y)
     if node.op is MULTIPLY:
         for i, step in enumerate(node.inputs):
             flat = step not in graph.live or step.op.name in STEPS
             if flat and graph.varies(step) and (switch := switch_of(step, graph.varies)):
                 return _stepped(graph, node.inputs[1 - i], inputs[1 - i], step, switch)
     return None
+
+
+def _is_off_domain(branch: Node) -> bool:
+    """A constant NaN or infinity never ties. The last test leaves a guard."""
+    constant = branch.op is CONSTANT and not branch.shape and branch.dtype.kind == "f"
+    return constant and not math.isfinite(branch.value) and not np.isfinite(wrap(branch))
 
 
 def _compares(graph: _Graph, test: Node) -> list[Node]:
@@ -160,7 +171,8 @@ def _side(graph: _Graph, test: Node, branches: Sequence[Node], equal: Value) -> 
     condition: Value = wrap(test)
     tie = functools.reduce(operator.or_, [wrap(n.inputs[0]) == wrap(n.inputs[1]) for n in tests])
     tie = functools.reduce(operator.and_, has_no_pole(branches, graph.live), tie & equal)
-    if tests != [test] or not moves_with(branches, test, graph.live):
+    is_plain = tests == [test] and moves_with(branches, test, graph.live)
+    if not is_plain and (not graph.is_dear or np.any(tie)):
         # The tie may be one that θ can't break, as on the diagonal of a table of distances.
         condition = np.where(tie, graph.nudged(test, 1), condition)
         tie = tie & (condition != graph.nudged(test, -1))
