@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 import tinygrad_gd as gd
 from tinygrad_gd.optim import LBFGS, ConvergenceWarning, GradientDescent, LineSearch, Newton
+from tinygrad_gd.optim.hull import Hull
 
 RANDOM = np.random.default_rng(0)
 X = np.c_[np.ones(60), RANDOM.normal(size=(60, 3))]
@@ -254,3 +255,38 @@ def test_a_saddle_that_rises_along_every_straight_line():
     fit = gd.minimize(peano, [0, 0])  # on the valley floor it is x⁶ − x⁴/4, least at x² = 1/6
     assert fit.converged
     assert fit.cost == pytest.approx(-1 / 432)
+
+
+def test_a_minimum_on_many_kinks_at_once():
+    target = np.random.default_rng(0).normal(size=210)
+    fit = gd.minimize(lambda w: np.sum((w - target) ** 2) / 2 + 0.5 * np.sum(np.abs(w)), np.zeros(210))
+    assert fit.converged
+    np.testing.assert_allclose(fit.theta, np.sign(target) * np.maximum(np.abs(target) - 0.5, 0), atol=1e-5)
+
+
+@pytest.mark.parametrize("shift", [0, 0.3, 3])
+def test_the_shortest_mean_matches_scipys_nnls(shift):
+    vectors = np.random.default_rng(0).normal(size=(40, 12)) + shift
+    hull = Hull(vectors[0], 80)
+    for vector in [*vectors[1:], *vectors]:
+        hull.add(vector)
+    weights = optimize.nnls(np.vstack([vectors.T, np.ones(40)]), np.eye(13)[-1])[0]
+    np.testing.assert_allclose(hull.shortest, weights @ vectors / weights.sum(), atol=1e-12)
+
+
+@pytest.mark.parametrize("start", [0.0, 0.7])
+def test_differences_across_a_kink_are_not_taken_for_curvature(start):
+    def J(t):  # long enough for its Hessian to come from differences; the slope at the kink is 2 ± 0.1
+        return sum((t - 1) ** 2 / 30 for _ in range(30)) + 0.1 * abs(t)
+
+    fit = gd.minimize(J, start)
+    assert fit.converged and fit.theta == pytest.approx(0.95, rel=1e-9)
+
+
+@pytest.mark.parametrize("steps, status", [(3, "steps"), (60, "minimum")])
+def test_a_rule_on_many_parameters_is_judged(steps, status):
+    target = np.linspace(1, 2, 300)
+    fit = gd.minimize(
+        lambda w: np.sum((w - target) ** 2), 0 * target, optimizer=GradientDescent(0.25), steps=steps
+    )
+    assert fit.status == status

@@ -33,9 +33,8 @@ class AllRowsError(CoupledRowsError, EscapeError):
     """The function asked for the value of something that is as long as the data."""
 
 
-_NEED_MASKS: collections.deque[frozenset[Place]] = collections.deque(
-    maxlen=64
-)  # graphs, by their masks' lines
+# Graphs that were not finite without their masks, each known by the lines of those.
+_NEED_MASKS = collections.deque[frozenset[Place]](maxlen=64)
 
 
 def _are_finite(values: Sequence[Value]) -> bool:
@@ -98,10 +97,10 @@ class Unread:
         if not lengths:
             return None
         name, place = name_of(op, settings), self.root.place or here()
-        if op is OPAQUE and (ours := getattr(self, f"_{name}", None)):
-            args, kwargs = with_arrays(settings["form"], map(wrap, inputs))
-            if settings["function"] is getattr(np, name):
-                return ours(*args, **dict(kwargs))
+        for theirs, ours in self._TOTALS if op is OPAQUE else ():
+            if settings["function"] is theirs:
+                args, kwargs = with_arrays(settings["form"], map(wrap, inputs))
+                return ours(self, *args, **dict(kwargs))
         if may_cut(op, settings):
             shape, dtype = _probe(op, inputs, settings, max(lengths))
         elif op.expand and (simpler := op.expand(*map(wrap, inputs), **settings)) is not None:
@@ -137,6 +136,13 @@ class Unread:
 
     def _allclose(self, *args: Any, **kwargs: Any) -> Value:
         return np.all(np.isclose(*args, **kwargs))
+
+    _TOTALS: Sequence[tuple[Any, Callable[..., Any]]] = (
+        (np.flatnonzero, _flatnonzero),
+        (np.nonzero, _nonzero),
+        (np.count_nonzero, _count_nonzero),
+        (np.allclose, _allclose),
+    )
 
 
 def _probe(op: Op, inputs: Sequence[Node], settings: Settings, rows: int) -> tuple[tuple[int, ...], Any]:
@@ -208,12 +214,8 @@ def _cannot_change(array: Any) -> bool:
 
 
 def _argument(leaf: Any, rows: int | None, unread: Unread) -> Any:
-    if (
-        type(leaf) is np.ndarray
-        and leaf.shape[:1] == (rows,)
-        and leaf.size > SMALL
-        and leaf.dtype.kind in "biuf"
-    ):
+    numbers = type(leaf) is np.ndarray and leaf.dtype.kind in "biuf"
+    if numbers and leaf.shape[:1] == (rows,) and leaf.size > SMALL:
         return wrap(placeholder(as_array(leaf), unread.root))  # so that steps on it are done in blocks too
     if not is_unread(leaf):
         return leaf

@@ -53,7 +53,8 @@ def aligned(arrays: Sequence[Any]) -> list[Any]:
 
 def settled(arrays: Sequence[Any]) -> list[Any]:
     """The arrays for many passes. A `Client` keeps them on its workers; Dask's threads read them anew."""
-    client = getattr(dask.base.get_scheduler(collections=list(filter(is_dask, arrays))), "__self__", None)
+    schedule = dask.base.get_scheduler(collections=list(filter(is_dask, arrays)))
+    client: Any = getattr(schedule, "__self__", None)
     return list(client.persist(aligned(arrays)) if hasattr(client, "persist") else arrays)
 
 

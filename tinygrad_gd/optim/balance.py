@@ -66,8 +66,8 @@ def check_batches(objective: Objective, theta: Vector, sampler: Sampler) -> None
         if moved and not _changed(once, _pulls(objective, nearby, rows)):
             raise InputError(
                 "The cost depends on the order of the rows, as np.diff, np.cumsum and recurrences do, and "
-                "shuffled batches would scramble it. Store what it needs of other rows as columns of the data, "
-                "or keep consecutive rows together with sampling='ordered'.",
+                "shuffled batches would scramble it. Store what it needs of other rows as columns of the "
+                "data, or keep consecutive rows together with sampling='ordered'.",
                 moved[0],
             )
 

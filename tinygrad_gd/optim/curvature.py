@@ -66,6 +66,25 @@ def spectrum(objective: Objective, point: Point, scaled: bool = True) -> Spectru
     return Spectrum(values, basis[:k].T @ inner, scale, diagonal)
 
 
+def is_far(objective: Objective, point: Point, distance: float) -> bool:
+    """Is the Newton step surely longer than `distance`, and its gain more than rounding?
+
+    Conjugate gradients approach it by steps that grow in length, so a few products can show that it is.
+    """
+    slope, free, _, _ = objective.face(point)
+    step, rest, way = 0 * slope, -slope, -slope
+    for _ in range(KRYLOV // 4):
+        image = objective.hessian_times(point, way) * free
+        if not way @ image > 0:
+            return False
+        length = rest @ rest / (way @ image)
+        step, earlier, rest = step + length * way, rest @ rest, rest - length * image
+        if np.linalg.norm(step) > distance and -slope @ step > 1e3 * objective.noise(point.cost):
+            return True
+        way = rest + rest @ rest / earlier * way
+    return False
+
+
 def spans(objective: Objective, point: Point) -> Vector:
     """How far each parameter must move to change the cost by about its own size: a scale for kinks."""
     found = np.where(point.theta == 0, 1.0, np.abs(point.theta))

@@ -7,8 +7,8 @@ import numpy as np
 from .course import is_check, next_check
 from .native import Native
 from .run import Run
+from .runaway import runs_away
 from .stochastic import Automatic, finish, prepare
-from .verdict import runs_away
 
 
 def descend(run: Run) -> None:

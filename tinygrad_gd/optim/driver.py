@@ -46,7 +46,7 @@ def solve(cost: Callable[..., Any], theta: Any, **given: Any) -> Fit:
         course = _course(before, objective.region.clip(start), options["optimizer"], sampler)
         if not sampler.full:
             objective.try_start(course.at.theta)
-            if not (before and before._course.sampler.batching == sampler.batching):
+            if not (before and before._is_of(cost, sampler)):  # then it has passed already
                 check_batches(objective, course.at.theta, sampler)
         return _complete(Run(problem, course, lambda run: Fit(run, solve)))
 
@@ -62,7 +62,7 @@ def solve(cost: Callable[..., Any], theta: Any, **given: Any) -> Fit:
 
 
 def inherited(options: Mapping[str, Any], before: Fit) -> dict[str, Any]:
-    """The options of a call that starts from a fit. An optimizer or batches that it leaves out are the fit's."""
+    """The options of a call that starts from a fit, whose optimizer and batches it takes by default."""
     course, options = before._course, dict(options)
     if options["optimizer"] is None and not isinstance(course.optimizer, Default | Automatic):
         options["optimizer"] = course.optimizer
@@ -100,12 +100,12 @@ def _same_kind(new: Any, old: Any) -> bool:
 
 
 def _complete(run: Run) -> Fit:
-    sampler, optimizer = run.course.sampler, run.course.optimizer
-    loop = follow if run.problem.streamed else seek if isinstance(optimizer, Search) else descend
+    loop = follow if run.problem.streamed else seek if isinstance(run.course.optimizer, Search) else descend
     try:
         run.open()
         loop(run)
         run.keep_best()
+        fit = _judged(run)
     except BaseException as error:
         if run.course.at.step or isinstance(error, KeyboardInterrupt):
             run.status = "interrupted"
@@ -114,15 +114,20 @@ def _complete(run: Run) -> Fit:
         raise
     finally:
         run.bar.close()
-    fit: Fit = run.report(run)
-    if run.status is None and isinstance(run.course.optimizer, Rule):
-        run.status = "diverged" if not math.isfinite(fit.cost) else "growing" if _grew(run, fit) else None
     if run.status == "diverged" or (run.status == "growing" and not run.exact):
         failure = DivergenceError(f"{fit.reason} The run so far is this error's `fit`.")
         failure.fit = fit
         raise failure
-    # After batches of large data the Hessian could cost more than the run, so it waits to be asked for.
-    fit._settle(verdict=sampler.full or run.objective.layout.size * sampler.rows <= 100_000)
+    return fit
+
+
+def _judged(run: Run) -> Fit:
+    fit, sampler = run.report(run), run.course.sampler
+    if run.status is None and isinstance(run.course.optimizer, Rule):
+        run.status = "diverged" if not math.isfinite(fit.cost) else "growing" if _grew(run, fit) else None
+    if run.status != "diverged":
+        # After batches of large data the Hessian could cost more than the run, so it waits to be asked for.
+        fit._settle(verdict=sampler.full or run.objective.layout.size * sampler.rows <= 100_000)
     return fit
 
 

@@ -24,10 +24,11 @@ class Model:
         self._free: Any = None
 
     @classmethod
-    def at(cls, objective: Objective, point: Point, squares: bool) -> Model:
+    def at(cls, objective: Objective, point: Point, squares: bool, thrifty: bool) -> Model:
         found = objective.residuals(point) if squares else None
         if found is None or not np.isfinite(found[1]).all():
-            return cls(objective.hessian(point))
+            quick = objective.quick_hessian(point) if thrifty else None
+            return cls(objective.hessian(point) if quick is None else quick)
         factor = np.asarray(np.linalg.qr(math.sqrt(2) * np.asarray(found[1], float), "r"))
         return cls(factor.T @ factor, factor)
 
@@ -109,8 +110,9 @@ class Newton(Search):
     Parameters
     ----------
     thrifty : bool
-        Spend fewer Hessians, as the default method does. A sum of squares uses 2 JᵀJ (Gauss-Newton), and H is
-        carried from step to step by the BFGS formula for as long as it predicts well.
+        Spend fewer Hessians, as the default method does. A sum of squares uses 2 JᵀJ (Gauss-Newton), H comes
+        from differences of gradients where that is as good and quicker, and it is carried from step to step
+        by the BFGS formula for as long as it predicts well.
 
     Examples
     --------
@@ -130,12 +132,12 @@ class Newton(Search):
             return None
         if carried is not None and (new := self._step(objective, point, face, carried, state)):
             return new
-        if self.thrifty and (quick := objective.quick_hessian(point)) is not None:
+        if self.thrifty and objective.survey.long and (quick := objective.quick_hessian(point)) is not None:
             return self._step(objective, point, face, Model(quick), state)
         # Gauss-Newton rests when it is slow, and near the end, where the verdict needs the Hessian anyway.
         ending = carried is not None and (carried.factor is None or min(carried.last, state.last) < math.inf)
         resting = ending or state.slow % 40 >= 20
-        model = Model.at(objective, point, state.squares and not resting)
+        model = Model.at(objective, point, state.squares and not resting, self.thrifty)
         state.squares = model.factor is not None or (state.squares and resting)
         return self._step(objective, point, face, model, state)
 

@@ -17,7 +17,8 @@ from .layout import Vector
 from .tiers import COMPILE_EFFORT, Tiers
 from .tracing import FlatCost, Survey
 
-LONG = 300  # nodes
+SHORT = 50  # nodes, below which the exact Hessian is as quick
+TRACING = 150  # the effort of tracing it, for each node of the cost
 
 
 class Point(NamedTuple):
@@ -40,6 +41,7 @@ class Objective:
         self.layout, self.tiers = cost.layout, Tiers(cost, rows, False if by_hand else compile)
         self._hessian: tuple[Any, Any] = None, None  # the last one: a search and the verdict both ask
         self._quick: tuple[Point | None, Vector | None] = None, None
+        self._differenced = 0.0  # the effort spent on quick Hessians
 
     @property
     def survey(self) -> Survey:
@@ -105,21 +107,36 @@ class Objective:
         return np.asarray(self._hessian[1])
 
     def quick_hessian(self, point: Point) -> Vector | None:
-        """The Hessian by differences of the compiled gradient, for a graph that is slow to trace.
+        """The Hessian by differences of the gradient, until those have cost as much as tracing it would.
 
-        It is given only where that does as well as the exact one: in a smooth, well-conditioned bowl.
+        It is given only where that does as well as the exact one: where J is smooth and well conditioned.
         """
-        survey = self.survey
-        barred = not self.tiers.pure or self.rows.stored or not self.rows.plain
-        if barred or survey.kinked or survey.nodes < max(LONG, survey.entries / 100):
+        if self._quick[0] is point:
+            return self._quick[1]
+        survey, price = self.survey, 2 * len(point.theta) * self.survey.replay
+        cheap = survey.nodes >= SHORT and self._differenced + price < TRACING * survey.nodes
+        cheap = cheap or (survey.long and not survey.kinked)
+        if not (cheap and self.tiers.pure and self.rows.plain and not self.rows.stored):
             return None
-        if self._quick[0] is not point:
-            matrix = np.array([self._difference(point, unit) for unit in np.eye(len(point.theta))])
-            scale = np.sqrt(np.abs(np.diag(matrix)))
-            scaled = matrix / scale / scale[:, None]
-            sound = np.all(np.abs(scaled - scaled.T) < 1e-6) and np.linalg.eigvalsh(scaled)[0] > 1e-4
-            self._quick = point, (matrix + matrix.T) / 2 if sound else None
-        return self._quick[1]
+        matrix = self._smooth_hessian(point)
+        self._quick, self._differenced = (
+            (point, matrix),
+            math.inf if matrix is None else self._differenced + price,
+        )
+        return matrix
+
+    def _smooth_hessian(self, point: Point) -> Vector | None:
+        sides = [self._sides(point, unit) for unit in np.eye(len(point.theta))]
+        if any(side is None for pair in sides for side in pair):
+            return None
+        ahead, behind = np.array(sides).transpose(1, 0, 2)
+        matrix = (2 * ahead + behind) / 3
+        scale = np.sqrt(np.abs(np.outer(np.diag(matrix), np.diag(matrix))))
+        smooth = np.all(np.abs(ahead - behind) < 1e-2 * scale) and np.all(
+            np.abs(matrix - matrix.T) < 1e-6 * scale
+        )
+        sound = smooth and np.min(np.abs(np.linalg.eigvalsh(matrix / scale))) > 1e-4
+        return (matrix + matrix.T) / 2 if sound else None
 
     def _new_hessian(self, point: Point) -> Vector:
         matrix = self._exact(tracing.hessian, 2 * len(point.theta), point)
@@ -159,15 +176,21 @@ class Objective:
 
     def _difference(self, point: Point, vector: Vector) -> Vector:
         """The Hessian times `vector`, from gradients on either side, or on one side at a bound or a wall."""
+        ahead, behind = self._sides(point, vector)
+        if ahead is None or behind is None:
+            return np.asarray(next(side for side in (ahead, behind, 0 * vector) if side is not None))
+        return (2 * ahead + behind) / 3
+
+    def _sides(self, point: Point, vector: Vector) -> list[Vector | None]:
+        """The gradient's rate of change over steps h and −2h. Unequal steps disagree even right on a kink."""
         size = np.where(point.theta == 0, 1e-2, np.abs(point.theta))
         h = self.survey.eps ** (1 / 3) / max(np.max(np.abs(vector) / size), 1e-300)
-        ends = []
-        for t in h, -h:
+        sides = []
+        for t in h, -2 * h:
             theta = point.theta + t * vector
             end = self.trial(theta) if np.array_equal(self.region.clip(theta), theta) else None
-            ends.append((t, end.gradient) if end and end.finite else (0.0, point.gradient))
-        (a, ahead), (b, behind) = ends
-        return np.asarray((ahead - behind) / ((a - b) or 1))
+            sides.append((end.gradient - point.gradient) / t if end and end.finite else None)
+        return sides
 
     def _cast(self, theta: Vector) -> Vector:
         return theta.astype(self.layout.dtype, copy=False)

@@ -61,7 +61,7 @@ _MENDS = {
 def checked(given: Mapping[str, Any]) -> Options:
     """The options, with `args` as a tuple, `callback` as a list and each count as an int."""
     options: Any = dict(given)
-    for name in options.keys() - Options.__annotations__.keys():
+    if name := next((name for name in options if name not in Options.__annotations__), None):
         mend = _MENDS.get(name, f"It takes {', '.join(Options.__annotations__)}.")
         raise KindError(f"minimize takes no {name}=. {mend}")
 

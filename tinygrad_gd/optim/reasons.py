@@ -8,13 +8,15 @@ import numpy as np
 
 from .course import Course
 from .curvature import spectrum
+from .hull import MOST_AT_KINK
 from .objective import Objective, Point
 from .rules import GradientDescent
-from .verdict import at_edge
+from .runaway import at_edge
 
 Status = Literal[
-    "minimum", "plateau", "saddle", "maximum", "unbounded", "edge", "stalled", "jitter", "growing", "diverged",
-    "steps", "max_steps", "callback", "validation", "exhausted", "settled", "interrupted", "checkpoint",
+    "minimum", "plateau", "saddle", "maximum", "unbounded", "edge", "stalled", "jitter", "growing",
+    "diverged", "steps", "max_steps", "callback", "validation", "exhausted", "settled", "interrupted",
+    "checkpoint",
 ]  # fmt: skip
 
 REASONS: dict[Status, str] = {
@@ -40,8 +42,8 @@ REASONS: dict[Status, str] = {
     "Lower the rate.",
     "steps": "Took the {steps:,} steps that were asked for, and is not at a minimum yet. Take more, or "
     "leave out steps= and epochs= to run until it converges.",
-    "max_steps": "Reached max_steps, at step {steps:,}, before it converged. Raise max_steps=, or go on with "
-    "fit.resume().",
+    "max_steps": "Reached max_steps, at step {steps:,}, before it converged. Raise max_steps=, or go on "
+    "with fit.resume().",
     "callback": "A callback stopped the run at step {steps:,}, before it converged. Go on with fit.resume().",
     "validation": "θ is from step {best:,} of {steps:,}, where the validation cost was lowest: {held_out:.6g}. "
     "To look further, go on with fit.resume(patience=...).",
@@ -70,6 +72,8 @@ def reason(status: Status, objective: Objective, course: Course, point: Point) -
             text += " The cost is not defined just beside θ: keep it away from there with bounds=."
         elif objective.survey.kinked:
             text += " The cost may have kinks, which slow every method; for a penalty on |θ|, use l1=."
+            if len(point.theta) > MOST_AT_KINK:
+                text += " With so many parameters, a minimum at a kink can't be told from a point near one."
     return text + course.note
 
 

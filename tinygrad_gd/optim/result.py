@@ -13,6 +13,7 @@ import numpy as np
 
 from ..errors import InputError, warn
 from . import uncertainty
+from .batches import Sampler
 from .course import Course
 from .history import History
 from .layout import Vector
@@ -21,8 +22,8 @@ from .options import Options, checked
 from .problem import Problem, is_small, pickled, restored
 from .reasons import Status, reason
 from .run import Run
+from .runaway import runs_away
 from .uncertainty import Kind
-from .verdict import runs_away
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -81,6 +82,7 @@ class Fit(Generic[Theta]):
     """
 
     _saved: dict[str, bytes | None] | None = None  # in a fit from a pickle, this stands in for the run
+    _saved_course: tuple[Course, bytes | None]  # with its optimizer and state as a pickle of their own
 
     def __init__(self, run: Run, solve: Callable[..., Fit]) -> None:
         objective, course = run.objective, run.course
@@ -142,8 +144,10 @@ class Fit(Generic[Theta]):
             return run.status
         with np.errstate(all="ignore"):
             status = run.examine(self._point).status
-            if status != "unfinished" or run.status:
-                return status if status == "minimum" else run.status or status
+            if run.status and status != "minimum":
+                return run.status
+            if status != "unfinished":
+                return status
             if runs_away(run.objective, self._point, self._course.start, ended=True):
                 return "unbounded"
         if self.steps and np.array_equal(self._flat, self._course.start) and self._course.sampler.full:
@@ -209,12 +213,16 @@ class Fit(Generic[Theta]):
         objective, point = self._objective, self._point._replace(theta=np.asarray(self._flat, float))
         if not objective.holds(point, self._course.start):
             raise InputError(
-                f"The cost at this θ is no longer {self.cost:.10g}: J is random, or it or its data has changed "
-                "since the fit. Ask for the errors before the change, or fit again."
+                f"The cost at this θ is no longer {self.cost:.10g}: J is random, or it or its data has "
+                "changed since the fit. Ask for the errors before the change, or fit again."
             )
         if not self.converged:
             warn(f"Standard errors hold only at a minimum, and this fit is not one. {self.reason}")
         return point
+
+    def _is_of(self, cost: Any, sampler: Sampler) -> bool:
+        same = not self._saved and self._run.problem.cost is cost
+        return same and self._course.sampler.batching == sampler.batching
 
     # A fit from a pickle has its results at once. What needs the user's code is loaded when it is needed.
 
@@ -235,7 +243,7 @@ class Fit(Generic[Theta]):
     def _course(self) -> Course:
         if not self._saved:
             return self._run.course
-        course, moving = vars(self)["_saved_course"]
+        course, moving = self._saved_course
         try:
             optimizer, state = pickle.loads(moving or b"")
         except (EOFError, AttributeError, ImportError):

@@ -66,6 +66,7 @@ def settled(objective: Objective, old: Point, new: Point) -> bool:
 @dataclass
 class Memory:
     pairs: list[tuple[Vector, Vector]] = field(default_factory=list)  # steps s, and changes of gradient y
+    inverse: Vector | None = None  # of the Hessian, which BFGS keeps in their place
     rate: float = 0.0
     metric: Any = 1.0
     steps: int = 0
@@ -100,8 +101,8 @@ class LineSearch(Search):
         direction = self.direction(face, state)
         direction[face.blocks(point.theta, direction)] = 0
         new = line_search(objective, point, face, direction)
-        if new is None and state.pairs:
-            state.pairs, state.rate = [], 0.0
+        if new is None and (state.pairs or state.inverse is not None):  # forget, and try steepest descent
+            state.pairs, state.inverse, state.rate = [], None, 0.0
             return self.advance(objective, point, state)
         if new is None or settled(objective, point, new):
             return None
@@ -190,13 +191,13 @@ class BFGS(LineSearch):
         return super().advance(objective, point, state)
 
     def direction(self, face: Face, state: Memory) -> Vector:
-        if not state.pairs:
+        if state.inverse is None:
             return super().direction(face, state)
-        return np.asarray(-(state.pairs[0][0] @ face.slope) * face.free)
+        return np.asarray(-(state.inverse @ face.slope) * face.free)
 
     def learn(self, s: Vector, y: Vector, state: Memory) -> None:
         # A first step across a kink would suggest a far smaller start, from which BFGS recovers slowly.
-        inverse = state.pairs[0][0] if state.pairs else max(state.rate, 0.1) * np.diag(state.metric)
+        inverse = max(state.rate, 0.1) * np.diag(state.metric) if state.inverse is None else state.inverse
         image, rho = inverse @ y, 1 / (s @ y)
         half = np.outer(s, rho * (1 + rho * (y @ image)) / 2 * s - rho * image)
-        state.pairs = [(inverse + half + half.T, y)]
+        state.inverse = inverse + half + half.T

@@ -9,7 +9,7 @@ from .default import Default
 from .objective import Point
 from .reasons import Status
 from .run import Run
-from .verdict import at_edge, runs_away
+from .runaway import at_edge, runs_away
 
 CREEPING = 300  # steps, after which a search that hugs the edge of J's domain is given up
 

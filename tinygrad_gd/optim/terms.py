@@ -15,6 +15,7 @@ from ..derivatives import stop_gradient
 from ..ops.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POSITIVE, POWER, SQRT, SQUARE, SUBTRACT
 from ..ops.joining import STACK
 from ..ops.landmarks import known
+from ..ops.memory import COPY
 from ..ops.products import MATMUL
 from ..ops.reductions import MEAN, SUM, count, kept
 from ..ops.shapes import RESHAPE, TRANSPOSE
@@ -70,8 +71,8 @@ def _parts(node: Node, weight: Value, live: set[Node]) -> Iterator[Term]:
     op, inputs = node.op, node.inputs
     if op in (ADD, SUBTRACT):
         yield from (Term(weight, inputs[0]), Term(weight if op is ADD else -weight, inputs[1]))
-    elif op in (NEGATIVE, POSITIVE):
-        yield Term(weight if op is POSITIVE else -weight, inputs[0])
+    elif op in (NEGATIVE, POSITIVE, COPY):
+        yield Term(-weight if op is NEGATIVE else weight, inputs[0])
     elif op in (MULTIPLY, DIVIDE) and inputs[1] not in live:
         yield Term(op(weight, wrap(inputs[1])), inputs[0])
     elif op is MULTIPLY and inputs[0] not in live:
@@ -100,7 +101,7 @@ def _is_only_entry(node: Node) -> bool:
 
 
 def _unmoved(node: Node) -> Node:
-    while node.op in (RESHAPE, TRANSPOSE) and max(node.shape, default=1) == math.prod(node.shape):
+    while node.op in (RESHAPE, TRANSPOSE, COPY) and max(node.shape, default=1) == math.prod(node.shape):
         node = node.inputs[0]
     return node
 

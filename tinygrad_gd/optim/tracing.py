@@ -110,6 +110,11 @@ class Survey(NamedTuple):
     eps: float
 
     @property
+    def long(self) -> bool:
+        """Is it many steps on small values, as a loop makes? Then each derivative is slow to trace."""
+        return self.nodes >= max(300, self.entries / 100)
+
+    @property
     def effort(self) -> float:
         """The work of a gradient in NumPy, in units of about a microsecond."""
         return 40 + 12 * self.nodes + self.entries / 400

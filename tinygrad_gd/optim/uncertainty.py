@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -82,7 +83,7 @@ def _of_squares(objective: Objective, point: Point, insist: bool, free: Vector) 
     if not found or not (insist or (single and objective.region.l1 is None)):
         seen = "squares of more than one kind, or a penalty" if found else "no plain sum of squares"
         raise InputError(f"The graph shows {seen}, and errors depend on the scale of the cost. Give {KINDS}.")
-    if rows <= (fitted := information.firm.sum()):
+    if rows <= (fitted := int(np.sum(information.firm))):
         raise InputError(
             f"{rows:.0f} residuals leave nothing to estimate their variance from, after {fitted} parameters. "
             "Add data; or, if the residuals are already divided by their known errors, give kind='deviance'."
@@ -110,7 +111,7 @@ def covariance(objective: Objective, point: Point, kind: str | None, of: Any, ro
     slopes, result = np.eye(len(theta)), layout
     if of is not None:
         result = Layout(of(layout.nest(theta)), "the result")
-        slopes = jacobian(lambda flat: _flat_result(of, layout, flat))(theta)
+        slopes = jacobian(functools.partial(_flat_result, of, layout))(theta)
     along = slopes / scale @ vectors
     matrix: Vector = variance * (along[:, firm] / values[firm]) @ along[:, firm].T
     loose = np.linalg.norm(along[:, ~firm], axis=1) > 1e-5 * np.linalg.norm(along, axis=1)

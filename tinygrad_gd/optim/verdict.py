@@ -8,19 +8,22 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .curvature import DENSE, Spectrum, spans, spectrum
+from .curvature import DENSE, Spectrum, is_far, spans, spectrum
+from .hull import MOST_AT_KINK, Hull
 from .layout import Vector
 from .objective import Objective, Point
+from .reasons import Status
+from .runaway import at_pole
 
 LADDER = (1e-4, 1e-2, 0.1, 0.5, 0.97, 4, 30, 1e3, 1e6)  # how far probes go, relative to θ
 
 
 class Finding(NamedTuple):
-    status: str  # "minimum", "unfinished", "saddle", "maximum", "plateau" or "unbounded", to begin with
+    status: Status | Literal["unfinished"]
     lower: Vector | None = None  # a θ with a lower cost, if one was seen
 
 
@@ -31,7 +34,11 @@ def examine(
     theta, (slope, free, _, _) = point.theta, objective.face(point)
     if not point.finite or not free.any():
         return Finding("minimum" if point.finite else "unfinished")
-    curved, eps = spectrum(objective, point), objective.survey.eps
+    eps = objective.survey.eps
+    tol = max(tol, math.sqrt(eps))
+    if len(theta) > DENSE and not stuck and is_far(objective, point, tol * float(np.linalg.norm(peak))):
+        return Finding("unfinished")
+    curved = spectrum(objective, point)
     natural = np.fmin(np.sqrt(abs(point.cost) / curved.diagonal), 1)  # a move that changes the cost by itself
     spare = np.where(peak > 0, np.maximum(peak, natural), 1)
     size = np.where(np.abs(theta) > 1e-3 * spare, np.abs(theta), spare)
@@ -39,14 +46,13 @@ def examine(
     if not math.isfinite(magnitude):  # the curvature has overflowed
         return Finding("unfinished")
     grain = 4 * eps * np.abs(theta)
-    if _at_pole(objective, point, start, float(np.abs(slope) @ grain + curved.diagonal @ grain**2)):
+    if at_pole(objective, point, start, float(np.abs(slope) @ grain + curved.diagonal @ grain**2)):
         return Finding("unbounded")
     noise = 16 * objective.noise(point.cost) + 4 * eps * magnitude
 
     weak = np.abs(curved.values) <= 1e4 * eps * np.max(np.abs(curved.values))
     along, newton = curved.vectors.T @ (slope / curved.scale), _newton_step(curved, weak, slope)
     tilt = curved.vectors[:, weak] @ along[weak]  # the slope that no curvature answers
-    tol = max(tol, math.sqrt(eps))
     reach = np.maximum(np.abs(theta), np.fmin(natural, peak))
     close = bool(np.all(np.abs(newton) <= tol * reach))
     if not close and np.all(np.abs(newton) <= tol * np.maximum(reach, tol * peak)):
@@ -58,12 +64,9 @@ def examine(
     spent = -slope @ newton <= (100 if stuck else 1) * blur
     level = np.abs(tilt * curved.scale) @ size <= tol * abs(point.cost) + noise
     if not ((close or spent) and level):
-        kink = stuck or objective.survey.kinked
-        return (
-            _at_kink(objective, point, size, tol, stuck)
-            if kink and len(theta) <= DENSE
-            else Finding("unfinished")
-        )
+        kinked, few = objective.survey.kinked, len(theta) <= DENSE
+        kink = (stuck or kinked) if few else (stuck and kinked and len(theta) <= MOST_AT_KINK)
+        return _at_kink(objective, point, size, tol, stuck) if kink else Finding("unfinished")
 
     flat, noise = 0, noise - slope @ newton  # what the Newton step would gain is within the tolerance
     hinged = objective.survey.kinked and not (objective.survey.saturates and abs(point.cost) < 1e-200)
@@ -93,30 +96,6 @@ def examine(
 def _newton_step(curved: Spectrum, weak: Vector, slope: Vector) -> Vector:
     firm = curved.vectors[:, ~weak]
     return np.asarray(-firm @ (firm.T @ (slope / curved.scale) / np.abs(curved.values[~weak])) / curved.scale)
-
-
-def _at_pole(objective: Objective, point: Point, start: Vector, blur: float) -> bool:
-    """Has the cost become so sharp that the last digits of θ, which change it by `blur`, decide it?
-
-    Then only rounding keeps it from falling further, as when a variance shrinks onto one data point.
-    """
-    eps = objective.survey.eps
-    if not blur > eps**0.25 * abs(point.cost):
-        return False
-    first, signs = objective.cost(start), np.random.default_rng(0).uniform(-8, 8, len(start))
-    if not blur > eps**0.25 * abs(first - point.cost):
-        return False
-    at_start = abs(objective.trial_cost(objective.region.clip(start * (1 + eps * signs))) - first)
-    return first - point.cost > 1e4 * at_start and blur > 1e4 * at_start
-
-
-def at_edge(objective: Objective, point: Point, start: Vector) -> bool:
-    """Is the cost very steep here, and undefined just beside θ?"""
-    slope = objective.face(point).slope
-    move = np.sign(slope) * np.abs(point.theta)
-    steep = slope @ move > 100 * abs(objective.cost(start) - point.cost)
-    beside = (objective.region.clip(point.theta + t * move) for t in (1e-3, -1e-3))
-    return bool(steep) and any(objective.trial_cost(theta) == math.inf for theta in beside)
 
 
 def _suspects(
@@ -149,7 +128,7 @@ def _probe(
     return math.inf, None
 
 
-def _kind(curved: Spectrum, weak: Vector, distance: float) -> str:
+def _kind(curved: Spectrum, weak: Vector, distance: float) -> Status:
     falling = (curved.values < 0) & ~weak
     if distance > 0.1:
         return "plateau"
@@ -159,68 +138,30 @@ def _kind(curved: Spectrum, weak: Vector, distance: float) -> str:
 def _at_kink(objective: Objective, point: Point, size: Vector, tol: float, stuck: bool) -> Finding:
     """Gather gradients within `tol` of θ until a mean of them vanishes, or points the way down."""
     face, units = objective.face(point), np.maximum(spans(objective, point), size)
-    gradients, small = [face.slope * units], objective.survey.eps ** (1 / 3 if stuck else 0.45)
-    for _ in range(4 * len(size) + 20):
-        shortest = _shortest_mean(np.array(gradients))
-        if np.linalg.norm(shortest) <= small * np.max(np.linalg.norm(gradients, axis=1)):
+    tries = 4 * len(size) + 20
+    hull, small = Hull(face.slope * units, tries + 1), objective.survey.eps ** (1 / 3 if stuck else 0.45)
+    for _ in range(tries):
+        shortest = hull.shortest
+        if np.linalg.norm(shortest) <= small * hull.longest:
             return Finding("minimum")
         move = -shortest * units
         move *= tol / np.max(np.abs(move) / size)
         near = objective.trial(np.clip(point.theta + move, face.low, face.high))
         if near.cost < point.cost + shortest / units @ move / 10 - objective.noise(point.cost):
-            return Finding("unfinished", near.theta)
+            return Finding("unfinished", _onwards(objective, near, move))
         gradient = (near.gradient - point.gradient + face.slope) * face.free
         if not near.cost - point.cost <= 10 * (np.abs(gradient) + np.abs(face.slope)) @ (tol * size):
             break  # a jump, not a kink
-        gradients.append(gradient * units)
+        hull.add(gradient * units)
     return Finding("unfinished")
 
 
-def _shortest_mean(vectors: Vector) -> Vector:
-    """The shortest weighted mean of the rows, by Lawson and Hanson's non-negative least squares."""
-    matrix = np.vstack([vectors.T / (np.max(np.abs(vectors)) or 1), np.ones(len(vectors))])
-    target, weights = np.eye(len(matrix))[-1], np.zeros(len(vectors))
-    for _ in range(3 * len(vectors)):
-        used, wish = weights > 0, matrix.T @ (target - matrix @ weights)
-        if np.max(wish, where=~used, initial=0) <= 1e-15:
+def _onwards(objective: Objective, point: Point, move: Vector) -> Vector:
+    """Follow a way down from a kink in ever longer steps, for as long as the cost falls."""
+    theta, cost = point.theta, point.cost
+    for power in range(40):
+        further = objective.region.clip(theta + 2.0**power * move)
+        if not (lower := objective.trial_cost(further)) < cost:
             break
-        used[np.argmax(np.where(used, -np.inf, wish))] = True
-        while used.any():
-            best = np.zeros(len(vectors))
-            best[used] = np.linalg.lstsq(matrix[:, used], target)[0]
-            if np.all(best[used] > 0):
-                weights = best
-                break
-            shares = np.where(used & (best <= 0), weights / np.maximum(weights - best, 1e-300), np.inf)
-            weights = weights + np.min(shares) * (best - weights)
-            weights[np.argmin(shares)] = 0
-            used = weights > 0
-    return np.asarray(weights @ vectors / weights.sum())
-
-
-def runs_away(objective: Objective, point: Point, earlier: Vector, ended: bool = False) -> bool:
-    """Does the cost fall, and never rise again, however far θ goes on the way that it has been going?
-
-    Until the run has `ended`, a fall to some level is not enough, since a lower minimum may lie to one side.
-    The whole cost must go.
-    """
-    enough = 1e3 * objective.noise(point.cost) if ended else (1 - 1e-9) * abs(point.cost)
-    return any(_endless_fall(objective, point, way) > enough for way in (point.theta - earlier, point.theta))
-
-
-def _endless_fall(objective: Objective, point: Point, way: Vector) -> float:
-    """How far the cost falls along `way`; 0 if it ever rises."""
-    costs = [point.cost]
-    for distance in 10.0 ** np.array([0, 1, 2, 3, 4, 6, 8, 11, 14, 18, 24, 32, 48, 64]):
-        theta = point.theta + distance * way
-        if not np.array_equal(objective.region.clip(theta), theta):
-            return 0.0
-        cost = objective.trial_cost(theta)
-        if cost == -math.inf or (cost == math.inf and len(costs) > 3):  # it has overflowed
-            return costs[0] - min(cost, costs[-1])
-        if cost > costs[-1] + objective.noise(costs[-1]):
-            return 0.0
-        costs.append(cost)
-    # A hinge loss reaches its floor and stays there: that is a minimum.
-    floor = objective.survey.kinked and not objective.survey.saturates and costs[-1] == costs[-2]
-    return 0.0 if floor else costs[0] - costs[-1]
+        theta, cost = further, lower
+    return theta

@@ -33,20 +33,12 @@ SELECTED = Op(
 )
 
 # How the totals of two blocks combine, by the name of the op.
-COMBINE: dict[str, np.ufunc] = {
-    **dict.fromkeys(("sum", "matmul", "scatter"), np.add),
-    **{
-        "max": np.maximum,
-        "min": np.minimum,
-        "prod": np.multiply,
-        "any": np.logical_or,
-        "all": np.logical_and,
-    },
-}
+COMBINE: dict[str, np.ufunc] = {"sum": np.add, "matmul": np.add, "scatter": np.add, "prod": np.multiply}
+COMBINE |= {"max": np.maximum, "min": np.minimum, "any": np.logical_or, "all": np.logical_and}
 
 # Functions without a gradient that work entry by entry: on all arguments (None), or on the one given.
-_ENTRYWISE = {"round": None, "around": None, "fix": None, "isclose": None}
-_ENTRYWISE |= {"isin": 0, "digitize": 0, "interp": 0, "searchsorted": 1}  # type: ignore[dict-item]
+_ENTRYWISE: dict[str, int | None] = {"round": None, "around": None, "fix": None, "isclose": None}
+_ENTRYWISE |= {"isin": 0, "digitize": 0, "interp": 0, "searchsorted": 1}
 
 # Ops and functions that work along their `axis` and leave the other axes alone.
 _ALONG_AXIS = {"argmax", "argmin", "nanargmax", "nanargmin", "argsort", "count_nonzero", "cumsum", "cumprod"}
