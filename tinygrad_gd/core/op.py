@@ -102,9 +102,7 @@ class Op:
                 return as_node(waiting)
         if not waits:
             try:
-                value = self.compute(
-                    *(map(evaluate, inputs) if large else [n.value for n in inputs]), **settings
-                )
+                value = self.compute(*map(evaluate, inputs), **settings)
             except Exception:
                 for source in inputs:  # if J catches this, what it does next holds for these values only
                     assume(source)
@@ -167,7 +165,7 @@ class Elementwise(Op):
     def local(self, i: int, node: Node, out: Value, inputs: Sequence[Value]) -> Value:
         """d out / d inputs[i], entry by entry, or None where that is zero."""
         rule = self.rule(i, node)
-        if node.inputs[0].dtype is not node.inputs[-1].dtype and not self.selects:
+        if (node.inputs[0].dtype is not node.inputs[-1].dtype or len(inputs) > 2) and not self.selects:
             inputs = [x.astype(node.dtype) if _is_narrow(n, node) else x for x, n in zip(inputs, node.inputs)]
         return rule and rule(out, *inputs, **node.settings)
 
