@@ -75,11 +75,12 @@ def restored(saved: Mapping[str, bytes | None], given: Mapping[str, Any]) -> dic
         except (EOFError, AttributeError, ImportError):
             missing.append(name)
     if missing:
-        names = ", ".join(f"{name}=..." for name in missing if name != "cost")
-        call = f"gd.minimize(J, fit, {names or '...'})" if "cost" in missing else f"fit.resume({names})"
+        call = f"fit.resume({', '.join(f'{name}=...' for name in missing)})"
+        if "cost" in missing:
+            call = "gd.minimize(J, fit, ...), giving its data, args, bounds and l1 again"
         raise InputError(
             f"This fit was pickled without its {' and '.join(missing)}. Large data is left out, and so is "
-            f"what can't be pickled or found again, such as a lambda. Go on with {call}; with steps=0, that "
-            "gives this fit whole again."
+            f"what can't be pickled or found again, such as a lambda. Go on with {call}. Add steps=0 to "
+            "stay at this θ."
         )
     return arguments
