@@ -425,3 +425,13 @@ def test_conversions_share_memory_as_in_numpy(convert):
 def test_parameters_in_a_subclass_of_dict():
     gradient = gd.grad(lambda p: p["a"] * p["b"])(collections.OrderedDict(a=1.0, b=2.0))
     assert type(gradient) is collections.OrderedDict and gradient == {"a": 2, "b": 1}
+
+
+def test_a_float_is_no_view_of_its_array():
+    def cost(t):
+        u = t[:1] * 2
+        total = u.item()
+        total += 5 * t[1]
+        return total + u[0] ** 2
+
+    np.testing.assert_array_equal(gd.grad(cost)([1.0, 1.0]), [10, 5])

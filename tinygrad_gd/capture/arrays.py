@@ -13,8 +13,9 @@ from ..core.graph import Value
 from ..core.op import as_array, as_tensor, holds_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
-from ..errors import InputError, KindError
+from ..errors import InputError
 from ..ops.cells import as_0d, is_contiguous
+from ..ops.mutation import refuse_truncation
 from ..ops.shapes import as_shape
 from .ownership import is_labelled
 
@@ -81,13 +82,6 @@ def full_like(
     if order in "KA":
         order = "F" if _is_laid_out(as_tensor(a), "F") and not _is_laid_out(as_tensor(a), "C") else "C"
     return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
-
-
-def refuse_truncation(dtype: Any, value: Value) -> None:
-    trace = as_tensor(value).node.trace if holds_tensor(value) else None
-    if dtype.kind in "biu" and trace is not None and trace.differentiating:
-        message = f"Writing into an array of {dtype} would cut off the gradient. Make it a float array."
-        raise trace.refuse(KindError(message))
 
 
 def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Value:

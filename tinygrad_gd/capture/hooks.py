@@ -16,7 +16,8 @@ from ..core.op import as_tensor
 from ..core.tensor import Tensor
 from ..core.trace import current
 from ..errors import Error, UnsupportedError
-from .arrays import asarray, concatenated, refuse_truncation
+from ..ops.mutation import refuse_truncation
+from .arrays import asarray, concatenated
 from .callees import HOOKED
 from .callees import redirect as redirect
 from .floats import combine, noted

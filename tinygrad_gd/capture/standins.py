@@ -22,6 +22,7 @@ from ..core.table import Function
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
 from ..errors import LIBRARIES, KindError, UnsupportedError
+from ..ops.cells import is_scalar
 from ..ops.exits import in_trace
 from ..ops.opaque import record_call
 from ..ops.routing import dispatch
@@ -41,7 +42,7 @@ def scalar(x: Value, kind: type = float) -> Value:
             f"One {kind.__name__} is needed here, but this is {x.dtype} of shape {x.shape}. "
             "Use NumPy's function of the same name, or pick one entry."
         )
-    x = x.reshape(()) if x.shape else x
+    x = x if is_scalar(x) else x.reshape(())[()]  # no view, which `+=` would write through
     if x.dtype == kind:
         return x
     return as_python(x.astype(kind)) if x.dtype.kind == "f" and kind is float else x.astype(kind)

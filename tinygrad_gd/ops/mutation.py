@@ -49,15 +49,19 @@ class _Put(Linear):
 PUT: Linear = _Put("put", _put, infer=lambda x, *rest, key: (x.shape, x.dtype))
 
 
+def refuse_truncation(dtype: Any, value: Value) -> None:
+    trace = as_tensor(value).node.trace if holds_tensor(value) else None
+    if dtype.kind in "biu" and trace is not None and trace.differentiating:
+        message = f"Writing into an array of {dtype} would cut off the gradient. Make it a float array."
+        raise trace.refuse(KindError(message))
+
+
 def _conformed(value: Value, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Node:
     node = as_node(value)
     if node.shape == shape and node.dtype == dtype and type(node.value) not in (float, int, bool):
         return node
     tensor = wrap(node) if node.inputs or node.trace or node.op is LEAF else as_tensor(np.asarray(node.value))
-    if tensor.dtype.kind in "fc" and dtype.kind in "biu" and node.trace and node.trace.differentiating:
-        raise KindError(
-            f"Writing into an array of {dtype} would cut off the gradient. Make it a float array."
-        )
+    refuse_truncation(dtype, tensor)
     while tensor.ndim > len(shape) and tensor.shape[0] == 1:
         tensor = tensor[0]
     return as_node(np.broadcast_to(tensor.astype(dtype), shape))
