@@ -16,14 +16,16 @@ from ..core.trace import assume, current, inner
 from ..errors import UnsupportedError, here, name_of
 from .exits import decide
 
-_HOLE = "<array>"
+
+class _Hole:
+    """Stands for an array. A class is still the same object after pickling, which a string is not."""
 
 
 def _take_arrays(item: Any, nodes: list[Node]) -> Any:
     """A hashable copy of `item` with a hole for each array, whose node goes to `nodes`."""
     if isinstance(item, Tensor) or (type(item) is np.ndarray and item.dtype.kind in "biufc"):
         nodes.append(as_node(item))
-        return _HOLE
+        return _Hole
     if type(item) in (list, tuple):
         return type(item), *[_take_arrays(part, nodes) for part in item]
     return item
@@ -33,7 +35,7 @@ def with_arrays(item: Any, values: Iterator[Value]) -> Any:
     """The item that `_take_arrays` copied, with `values` in its holes."""
     if type(item) is tuple:
         return item[0](with_arrays(part, values) for part in item[1:])
-    return next(values) if item is _HOLE else item
+    return next(values) if item is _Hole else item
 
 
 def _call(*values: Value, function: Any, form: Any, part: int | None) -> Any:
