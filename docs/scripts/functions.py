@@ -1,4 +1,4 @@
-"""Write docs/functions.md, or the file given, from the dispatch table. Run it after registering a function."""
+"""Write docs/functions.md, or the file given, from the table. Run it after registering a function."""
 
 import cmath
 import importlib
@@ -59,15 +59,15 @@ whose results are indices, counts, truth values or rounded numbers have a deriva
 | `interp` | at a knot | the mean of the two slopes |
 | `norm`, `std` | at the origin; equal entries | 0 |
 | `cholesky`, `eigh` | the triangle that NumPy doesn't read | 0 |
-| `eigh`, `eig`, `svd` | repeated values, if the cost uses no vector of theirs | exact at first order; a tie is shared |
+| `eigh`, `eig`, `svd` | repeated values, if the cost uses no vector of theirs | exact at first order |
 | `eigh`, `eig`, `svd` | repeated values otherwise; second order | NaN, with a `NonFiniteWarning` |
 | `eig` | a matrix that can't be diagonalised | NaN, with a `NonFiniteWarning` |
 | `svd` | the cost sees LAPACK's choice of phases or of extra columns | NaN, with a `NonFiniteWarning` |
 | `pinv`, `lstsq` | a matrix without full rank | that among matrices of the same rank |
 | `histogram` | | through the weights and the bins' widths, not the counts |
 
-Values tie when they differ by less than 2e-12 of their size (6e-6 in float32). Their vectors have no derivative
-when they differ by less than that share of the largest value.
+Repeated values are a tie, and share their gradient, when they differ by less than 2e-12 of their size
+(6e-6 in float32). Their vectors count as repeated when they differ by less than that much of the largest.
 
 ### Differences from NumPy
 

@@ -1,6 +1,7 @@
 """Where textbook rules fail: zeros, singular matrices, ties, and NaN that the cost drops."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from support import central_difference
 
 import tinygrad_gd as gd
 from tinygrad_gd.core.graph import walk
+from tinygrad_gd.derivatives.recording import record
+from tinygrad_gd.ops.opaque import OPAQUE
 
 W = np.array([1.0, 2.0, 4.0, 8.0])
 A = np.array([[4.0, 1.0, 0.5], [1.0, 3.0, 0.2], [0.5, 0.2, 2.0]])
@@ -51,6 +54,10 @@ def running(x):
             [[1, 2], [2, 4]],
         ),
         (lambda x: np.sum(np.sort(x) ** 3), lambda x: np.sum(x**3), [1, 1, 2, 1]),
+        (lambda x: (np.sum(np.sort(x)[:-1]) + np.max(x)) ** 3, lambda x: np.sum(x) ** 3, [1, 1, 1]),
+        (lambda x: np.maximum(np.sort(x)[0], x[0]) ** 3, lambda x: x[0] ** 3, [1, 1]),
+        (lambda x: np.maximum(np.minimum.accumulate(x)[-1], x[0]) ** 3, lambda x: x[0] ** 3, [1, 1, 1]),
+        (lambda x: np.median(np.stack([x[0], x.max(), x.min()])) ** 3, lambda x: x[0] ** 3, [1, 1]),
         (lambda x: np.sum(np.vander(x, 3)), lambda x: np.sum(1 + x + x * x), [0, 1]),
     ],
 )
@@ -302,6 +309,16 @@ def test_a_keyword_that_we_lack_still_works_on_data():
     compiled = gd.jit(gd.grad(cost))
     for y in (W**2, np.sqrt(W)):
         assert compiled(1.0, y) == pytest.approx(cost(1.0, y))
+
+
+def test_a_recorded_call_survives_pickling():
+    order = pickle.loads(pickle.dumps(record(lambda x: np.argsort(-x), (W,)).outputs[0].settings))
+    np.testing.assert_array_equal(OPAQUE.compute(-W, **order), [3, 2, 1, 0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_table_that_a_function_makes_inside_is_no_mistake():
+    np.testing.assert_allclose(gd.grad(lambda x: np.sum(np.linspace(0, x, 4)))(W), 2)
 
 
 def test_a_singular_matrix_raises_where_the_user_can_catch_it():

@@ -13,6 +13,11 @@ from ..core.tensor import wrap
 from .landmarks import known
 
 
+def converted(x: Value, dtype: Any) -> Value:
+    """What the keyword `dtype=` asks for. None asks for nothing."""
+    return as_tensor(x) if dtype is None else astype(x, dtype, copy=False)
+
+
 def as_float(x: Value) -> Value:
     """x as a tensor, in which integers and booleans have become float64."""
     x = as_tensor(float(x) if type(x) is int else x)
@@ -23,12 +28,6 @@ def as_double(x: Value) -> Value:
     """x as a tensor of float64 or complex128, for the functions that NumPy works out in nothing less."""
     x = as_tensor(x)
     return converted(x, np.promote_types(x.dtype, float))
-
-
-def widened(x: Value, out: Value) -> Value:
-    """An input in the precision of the result. By itself, np.log of 8-bit data would have three digits."""
-    narrow = hasattr(x, "dtype") and x.dtype.itemsize < out.dtype.itemsize
-    return x.astype(out.dtype) if narrow else x
 
 
 def squared(x: Value) -> Value:
@@ -59,7 +58,7 @@ MULTIPLY = elementwise(
 )
 DIVIDE = elementwise(
     np.divide,
-    lambda out, a, b: np.divide(1, widened(b, out)),
+    lambda out, a, b: np.divide(1, b),
     lambda out, a, b: -out / b,
     formula="{0} / {1}",
     latex=r"\frac{{{0}}}{{{1}}}",
@@ -92,7 +91,7 @@ def _power_by_base(out: Value, x: Value, p: Value) -> Value:
 
 def _power_by_exponent(out: Value, x: Value, p: Value) -> Value:
     flat = (x == 0) & (np.real(p) > 0)  # 0**p is 0 for every such p
-    return out * np.log(np.where(flat, 1, widened(x, out)))
+    return out * np.log(np.where(flat, 1, x))
 
 
 def by_squaring(multiply: Function, base: Value, n: int) -> Value:
@@ -139,11 +138,6 @@ ASTYPE = Elementwise(
 STOP_GRADIENT = Elementwise(
     "stop_gradient", lambda x: np.asarray(x)[()], None, formula="{0}", expand=lambda x: x
 )
-
-
-def converted(x: Value, dtype: Any) -> Value:
-    """What the keyword `dtype=` asks for. None asks for nothing."""
-    return as_tensor(x) if dtype is None else astype(x, dtype, copy=False)
 
 
 @implements(np.astype)

@@ -30,7 +30,7 @@ def full_like(
 ) -> Value:
     """Always a tensor, so that values with gradients can be written into it."""
     a, fill = factors(a, fill_value)
-    full = np.broadcast_to(fill.astype(dtype or a.dtype), a.shape if shape is None else shape)
+    full: Value = np.broadcast_to(fill.astype(dtype or a.dtype), a.shape if shape is None else shape)
     return wrap(laid_out(full.node, order_of(a.node))) if order == "K" and shape is None else full.copy(order)
 
 
@@ -129,7 +129,7 @@ def linspace(
     intervals = num - 1 if endpoint else num
     step = (stop - start) / (intervals if intervals > 0 else 1)
     turn = np.arange(num, dtype=step.dtype).reshape(-1, *[1] * step.ndim)
-    points = turn * step + start
+    points = turn * step[None] + start
     if endpoint and num > 1:
         points = np.where(turn == intervals, stop, points)  # exactly, with no rounding error
     points = np.moveaxis(points, 0, axis)

@@ -75,7 +75,7 @@ _libm(np.arctanh, lambda out, x: 1 / ((1 - x) * (1 + x)))
 _libm(
     np.arctan2,
     lambda out, y, x: x / np.hypot(x, y) / np.hypot(x, y),
-    lambda out, y, x: -(y / np.hypot(x, y)) / np.hypot(x, y),  # y may be unsigned, so -y would wrap round
+    lambda out, y, x: -y / np.hypot(x, y) / np.hypot(x, y),
 )
 _libm(np.hypot, lambda out, a, b: direction(a, out), lambda out, a, b: direction(b, out))
 elementwise(

@@ -11,7 +11,7 @@ from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import implements
 from ..errors import InputError
-from .arithmetic import as_float
+from .arithmetic import as_double, as_float
 from .indexing import ARRAY, SCATTER
 from .opaque import record_call
 from .zeroing import ONLY
@@ -72,6 +72,7 @@ def histogramdd(
     bins = bins if np.iterable(bins) else [bins] * len(columns)
     spans = [None] * len(columns) if range is None else range
     edges = [bin_edges(*axis) for axis in zip(columns, bins, spans, strict=True)]
+    weights = None if weights is None else as_double(weights)
     return _histogram(columns, edges, density, weights).astype(float), edges
 
 

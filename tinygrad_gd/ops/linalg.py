@@ -260,7 +260,7 @@ def cond(x: Value, p: Any = None) -> Value:
     x = matrices(x, square=p not in (None, 2, -2))
     if p in (None, 2, -2):
         s = np.linalg.svdvals(x)
-        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+        ratio: Value = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         ratio = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(INVERSE_OR_NAN(x), ord=p)
     singular = np.isnan(ratio) & ~np.isnan(x).any((-2, -1))
@@ -275,5 +275,6 @@ def tensorinv(a: Value, ind: int = 2) -> Value:
 
 @implements(np.linalg.tensorsolve)
 def tensorsolve(a: Value, b: Value, axes: Any = ()) -> Value:
-    a, b = np.moveaxis(as_tensor(a), axes or (), range(-len(axes or ()), 0)), as_tensor(b)
+    a, b, last = as_tensor(a), as_tensor(b), axes or ()
+    a = np.moveaxis(a, last, range(-len(last), 0))
     return solve(a.reshape(b.size, -1), b.reshape(-1)).reshape(a.shape[b.ndim :])

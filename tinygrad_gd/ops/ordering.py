@@ -166,7 +166,7 @@ def _quantile(skip_nan: bool, whole: int) -> Function:
         if not np.all((q >= 0) & (q <= 1)):
             raise InputError("Quantiles lie between 0 and 1, and percentiles between 0 and 100. Check `q`.")
         sample = _Sample(a, axis, keepdims, skip_nan)
-        position = _position(q.reshape(-1), sample.n, method)
+        position = _position(q.reshape(*[1] * (sample.rows.ndim - 1), -1), sample.n, method)
         return sample.arranged(sample.at(position) if picks else sample.between(position, moves), q.shape)
 
     return quantile

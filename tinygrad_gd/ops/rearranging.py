@@ -208,7 +208,7 @@ WINDOWS = _Windows(
 
 
 @implements(sliding_window_view)
-def windows(x: Value, window_shape: Any, axis: Any = None, *, writeable: bool = False) -> Value:
+def windows(x: Value, window_shape: Any, axis: Any = None) -> Value:
     axis = None if axis is None else as_shape(axis)
     return view(WINDOWS, as_tensor(x), window_shape=as_shape(window_shape), axis=axis)
 

@@ -116,10 +116,10 @@ class Series:
     def __neg__(self) -> Series:
         return self._with(-self.coef)
 
-    def __sub__(self, other: Any) -> Series:
+    def __sub__(self, other: Any) -> Any:
         return self + -self._terms(other)
 
-    def __rsub__(self, other: Any) -> Series:
+    def __rsub__(self, other: Any) -> Any:
         return -self + other
 
     __radd__, __rmul__, __array_ufunc__ = __add__, __mul__, None

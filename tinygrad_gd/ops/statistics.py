@@ -12,7 +12,6 @@ from ..core.graph import Value
 from ..core.op import as_tensor
 from ..core.table import Function, implements
 from ..errors import InputError
-from . import histograms  # noqa: F401
 from .arithmetic import STOP_GRADIENT, as_double, as_float, converted
 
 
