@@ -170,6 +170,7 @@ EXPRESSIONS = [
     lambda t: pd.DataFrame([S * t[0], GAPS * t[1]]),
     lambda t: F.assign(u=S * t[0]).apply(lambda row: row.sum() * ord(row.name), axis=1),
     lambda t: MIXED.assign(u=S * t[0]).rename(columns={"u": "live"}).live,
+    lambda t: (F * t).rename(columns={"x": "positions"}).positions * MIXED.assign(frame=S * t[1]).frame,
     # Groups.
     lambda t: (F * t).assign(team=TEAM, n=MIXED.n).groupby(["team", "n"]).x.sum(),
     lambda t: (S * t[0]).groupby(TEAM).transform(lambda v: v.sort_values() * ord(v.name)),

@@ -172,8 +172,6 @@ class Labelled(Tensor):
         """A pandas object with these labels, whose entries are their own flat positions."""
         return label(np.arange(float(self.size)).reshape(self.shape), self.axes, self.name)
 
-    positions = property(stand_in)
-
     def like(self, values: Value) -> Any:
         return label(values, self.axes, self.name)
 
@@ -203,6 +201,8 @@ class Labelled(Tensor):
         self.become(self.moved(lambda positions: positions.drop(key, axis=self.ndim - 1)))
 
     def __iter__(self) -> Iterator[Any]:
+        if _package(sys._getframe(1)) == "pandas":  # it takes this for a list, and would lose the labels
+            release(self.node, "a function of pandas")
         yield from bare(self) if self.ndim == 1 else self.axes[1]
 
     def __contains__(self, key: Any) -> bool:
@@ -230,8 +230,11 @@ class Labelled(Tensor):
     def __class__(self) -> type:
         frame = sys._getframe(1)
         ours = frame.f_code.co_filename.startswith(LIBRARIES) or frame.f_code.co_name == "__instancecheck__"
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        return Labelled if ours or package in ("pandas", "scipy") else PANDAS[self.ndim - 1]
+        return Labelled if ours or _package(frame) in ("pandas", "scipy") else PANDAS[self.ndim - 1]
+
+
+def _package(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
 
 
 def aligned(a: Any, b: Any, join: str = "outer", axis: Any = None) -> tuple[Any, Any]:

@@ -75,8 +75,6 @@ class Table:
     def stand_in(self) -> Any:
         return self._frame
 
-    frame = property(stand_in)
-
     def simplest(self) -> Any:
         """A plain DataFrame if no column depends on the parameters."""
         return self if self._live else self._frame
