@@ -80,7 +80,7 @@ def test_the_caption_speaks_of_another_formula_only_if_the_numbers_differ():
 def test_other_formats_are_refused(tmp_path):
     picture = gd.draw(parabola, 3.0)
     for attempt in lambda: picture.save(tmp_path / "a.tiff"), lambda: picture.pipe("webp"):
-        with pytest.raises(gd.Error, match="svg, png or pdf"):
+        with pytest.raises(gd.Error, match="Use .svg"):
             attempt()
     assert Path(picture.save(tmp_path / "a.gv")).read_text(encoding="utf-8") == picture.source
 

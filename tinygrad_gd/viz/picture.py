@@ -50,7 +50,7 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 
 
 def _unknown(format: str) -> InputError:
-    return InputError(f"A graph can't be written as {format!r}. Use svg, png or pdf.")
+    return InputError(f"A graph can't be written as {format!r}. Use .svg, .png or .pdf.")
 
 
 def as_text(text: str) -> str:
