@@ -43,8 +43,9 @@ def _rounding(ufunc: np.ufunc) -> Elementwise:
     return elementwise(ufunc, None, native=lambda code, x: code.intrinsic(ufunc.__name__, x))
 
 
-LESS, LESS_EQUAL = _comparison(np.less, "<"), _comparison(np.less_equal, "<=")
-GREATER, GREATER_EQUAL = _comparison(np.greater, ">"), _comparison(np.greater_equal, ">=")
+LESS, GREATER = _comparison(np.less, "<"), _comparison(np.greater, ">")
+_comparison(np.less_equal, "<=")
+_comparison(np.greater_equal, ">=")
 EQUAL, NOT_EQUAL = _comparison(np.equal, "=="), _comparison(np.not_equal, "!=")
 AND, OR = _bitwise(np.bitwise_and, "&", "and"), _bitwise(np.bitwise_or, "|", "or")
 _bitwise(np.bitwise_xor, "^", "xor")
@@ -53,7 +54,8 @@ elementwise(np.right_shift, None, None, formula="{0} >> {1}", native=partial(_sh
 elementwise(
     np.invert, None, formula="~{0}", expand=lambda x: x ^ (True if x.dtype == bool else ~x.dtype.type(0))
 )
-FLOOR, CEIL, TRUNC, RINT = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
+for _ufunc in (np.floor, np.ceil, np.trunc, np.rint):
+    _rounding(_ufunc)
 
 elementwise(np.logical_and, None, None, expand=lambda a, b: a.astype(bool) & b.astype(bool))
 elementwise(np.logical_or, None, None, expand=lambda a, b: a.astype(bool) | b.astype(bool))
