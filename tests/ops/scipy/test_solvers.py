@@ -176,6 +176,12 @@ def test_a_solve_on_constants_is_scipys_own():
     [
         lambda p: integrate.quad(lambda x: 1.0 if x < p else 0.0, 0, 1)[0],
         lambda p: integrate.odeint(lambda y, t: np.where(t < p, -y, y), 1.0, TIMES).sum(),
+        lambda p: integrate.odeint(lambda y, t: t % p - y, 1.0, TIMES).sum(),
+        lambda p: integrate.odeint(lambda y, t: (t - p) / abs(t - p) - y, 1.0, TIMES).sum(),
+        lambda p: integrate.quad(lambda x: x % p, 0, 1)[0],
+        lambda p: integrate.quad(lambda x: np.heaviside(x - p, 0.5), 0, 1)[0],
+        lambda p: integrate.quad(lambda x: np.arctan(1 / (x - p)), 0, 1)[0],
+        lambda p: integrate.quad(lambda x: (x - p) / np.sqrt((x - p) ** 2), 0, 1)[0],
     ],
 )
 def test_a_jump_that_moves_is_refused(cost):
@@ -225,6 +231,19 @@ def test_native_callbacks_follow_their_parameters_and_branches(cost, monkeypatch
     for p in np.array([[0.7, 0.4, 1.3], [0.5, 0.9, 1.1]]):
         np.testing.assert_allclose(gd.grad(cost)(p), central_difference(cost, p, 1e-4), rtol=1e-5, atol=1e-6)
     assert built
+
+
+def test_an_empty_range_has_a_slope_by_its_limit():
+    assert gd.grad(lambda b: integrate.quad(np.exp, 1, b)[0])(1.0) == pytest.approx(math.e)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_an_integrand_that_overflows_to_zero():
+    def radiance(t):  # Stefan's law: π⁴ t⁴ / 15
+        return integrate.quad(lambda x: x**3 / (np.exp(x / t) - 1), 0, np.inf)[0]
+
+    assert gd.grad(radiance)(1.0) == pytest.approx(4 * math.pi**4 / 15)
+    assert gd.hessian(radiance)(1.0) == pytest.approx(12 * math.pi**4 / 15)
 
 
 def test_a_triple_integral():

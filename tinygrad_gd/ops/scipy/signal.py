@@ -50,12 +50,8 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Value:
     y = FILTER(b, a, x)
     if zi is None:
         return np.moveaxis(y, -1, axis)
-    zi, n, order, one = (
-        np.moveaxis(inexact(zi), axis, -1),
-        x.shape[-1],
-        max(len(a), len(b)) - 1,
-        np.ones(1, a.dtype),
-    )
+    zi, one = np.moveaxis(inexact(zi), axis, -1), np.ones(1, a.dtype)
+    n, order = x.shape[-1], max(len(a), len(b)) - 1
     if zi.shape[-1] != order:
         raise InputError(f"zi has {zi.shape[-1]} entries along the axis, but the filter needs {order}.")
     y = y + FILTER(a[:1], a, _fitted(zi, n))  # the state acts as an input to the recursion

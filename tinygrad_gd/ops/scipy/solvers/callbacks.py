@@ -15,7 +15,7 @@ import numpy as np
 
 from ....core.backprop import backprop, between
 from ....core.graph import Node, Value, evaluate, walk
-from ....core.op import Op, as_node, holds_tensor
+from ....core.op import as_node, holds_tensor
 from ....core.table import Function
 from ....core.tensor import Tensor, wrap
 from ....core.trace import Trace
@@ -129,11 +129,11 @@ class Callback:
 
     def __call__(self, *point: Value) -> Value:
         if self.records or Tensor in map(type, point):
-            self._compute([*map(plain, point)])
+            self.compute([*map(plain, point)])
             return replayed(self.paths[self.last].program, point, self.parameters).astype(float, copy=False)
-        return self._compute(point)
+        return self.compute(point)
 
-    def _compute(self, point: Sequence[Value]) -> Value:
+    def compute(self, point: Sequence[Value]) -> Value:
         point = [np.array(x, float, order="C")[()] for x in point]
         shapes, count = tuple([x.shape for x in point]), len(self.runs)
         for k in range(self.last, self.last + count):
@@ -172,53 +172,16 @@ class Callback:
 
     def jacobian(self, point: Sequence[Value], by: tuple[int, ...]) -> Value:
         """Of the flattened result, by the entries of `[*point, *parameters][k]` for each k of `by`."""
-        rows = self._compute([*map(plain, point)]).size
+        rows = self.compute([*map(plain, point)]).size
         columns = sum(np.size([*point, *self.values][k]) for k in by)
         if columns <= rows:
             return np.stack([self.along(point, by, direction) for direction in np.eye(columns)], axis=1)
         return np.stack([self.derived(_product, by, False)(*point, seed) for seed in np.eye(rows)])
 
-    def sides(self) -> Function:
-        """A function that gives a point's path and its comparisons. While those hold, nothing jumps."""
-
-        @functools.cache
-        def outcomes(path: Path) -> Function:
-            program = path.program
-            first = len(program.shapes) + len(program.uses) + len(program.literals)
-            slots = [first + k for k, step in enumerate(program.steps) if _is_switch(step.op)]
-            return bound(
-                program, self.values, lambda values: [np.asarray(values[k]).tobytes() for k in slots]
-            )
-
-        def side(*point: Value) -> Any:
-            self._compute(point)
-            return self.last, outcomes(self.paths[self.last])(*map(np.float64, point))
-
-        return side
-
-    def switches(self, by: Sequence[int]) -> bool:
-        """Does a comparison or a rounding depend on the point, and on an input that is in `by`?"""
-        for program in (path.program for path in self.paths):
-            count = len(program.shapes)
-            places = [*range(count), *(count + k for k in program.uses), *[None] * len(program.literals)]
-            on_point = [k < count for k in range(len(places))]
-            on_wanted = [place in by for place in places]
-            for op, slots, _, _ in program.steps:
-                on_point.append(any(on_point[k] for k in slots))
-                on_wanted.append(any(on_wanted[k] for k in slots))
-                if on_point[-1] and on_wanted[-1] and _is_switch(op):
-                    return True
-        return False
-
 
 def _typed(value: Value) -> Value:
     """A Python number as one of NumPy's."""
     return np.asarray(float(value) if type(value) is int and abs(value) >= 2**63 else value)[()]
-
-
-def _is_switch(op: Op | None) -> bool:
-    steady = ("stop_gradient", "isnan", "isinf", "isfinite", "equal", "not_equal")
-    return op is not None and op.flat and op.name not in steady
 
 
 def pulled(output: Value, seed: Value, variables: Sequence[Value]) -> Value:

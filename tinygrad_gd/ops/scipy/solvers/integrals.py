@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,13 +16,16 @@ from ....core.op import holds_tensor
 from ....core.table import Function
 from ..calls import as_arguments, constant, double, on_tensors, stands_for, unsupported
 from .callbacks import Callback
+from .jumps import cliffs, switches
 from .problems import Outcome, Problem, Wanted, frozen
 from .recording import solved
 from .solutions import solution
 
 
 def _integrand_slopes(integrand: Callback, point: Sequence[Value], parameters: tuple[int, ...]) -> Value:
-    return integrand.jacobian(point, parameters)
+    """Far out, the likes of x / (exp(x) - 1) overflow to 0. They are flat there, but rules give NaN."""
+    slopes = integrand.jacobian(point, parameters)
+    return np.where(np.isnan(slopes) & (integrand(*point).reshape(-1, 1) == 0), 0, slopes)
 
 
 class Integral(Problem):
@@ -35,19 +37,22 @@ class Integral(Problem):
         report = getattr(integrate, self.name)(function, *map(float, arrays), **dict(self.options))
         return Outcome(report[0], len(report), report)  # a complaint makes it longer
 
-    def jumps(self, nudged: list[Any], changes: Any) -> bool:
-        """Close in on each switch between two points that the solver visits, and compare its two sides."""
+    def jumps(self, nudged: list[Any], changes: Any, suspected: bool) -> bool:
+        """Look for jumps between the points that the solver visits, and see if a nudge moves one away."""
         (before, *_), (callback, *limits), (after, *_) = nudged
         seen: dict[float, Any] = {}
-        self.solve(lambda x: seen.setdefault(x, callback(x)), *limits)
-        side_of, largest = callback.sides(), np.max(np.abs([*seen.values()]), axis=0, initial=0)
-        for (low, side), (high, other) in itertools.pairwise((x, side_of(x)) for x in sorted(seen)):
-            if side != other:
-                while low < (middle := (low + high) / 2) < high and high - low > 1e-30:
-                    low, high = (middle, high) if side_of(middle) == side else (low, middle)
-                gap, *moved = (np.abs(f(high) - f(low)) for f in (callback, before, after))
-                if np.any((gap > 1e-6 * largest) & (np.minimum(*moved) < gap / 2)):
-                    return True
+        quietly = dataclasses.replace(self, options=frozen(dict(self.options, full_output=True)))
+        quietly.solve(lambda x: seen.setdefault(x, callback(x)), *limits)
+        if not seen:
+            return False
+        points = sorted(seen)
+        values = np.reshape([seen[x] for x in points], (len(points), -1))
+        least = 1e-6 * np.max(np.abs(values), axis=0)
+        found = [*cliffs(callback, points, values, least), *(switches(callback, points) if suspected else ())]
+        for low, high in found:
+            gap, *moved = (np.abs(f(high) - f(low)).ravel() for f in (callback, before, after))
+            if np.any((gap > least) & (np.minimum(*moved) < gap / 2)):
+                return True
         return False
 
     def slopes(self, callback: Callback, wanted: Wanted, result: Value, *arrays: Value) -> list[Value]:

@@ -68,8 +68,10 @@ class Flow(Problem):
         sizes = np.max(np.abs(np.nan_to_num(result)), axis=0)
         return np.where(sizes > 0, sizes, np.max(sizes) or 1)
 
-    def jumps(self, nudged: list[Any], changes: Any) -> bool:
+    def jumps(self, nudged: list[Any], changes: Any, suspected: bool) -> bool:
         """A finite difference of two very precise solves shows any term that is missing."""
+        if not suspected:
+            return False
         sizes = self.sizes(self.precisely(*nudged[1]))
         before, after = (self.precisely(*given, atol=1e-13 * sizes, rtol=1e-12) for given in nudged[::2])
         error = np.abs((after - before) / 2 - changes.sum(1).reshape(after.shape))

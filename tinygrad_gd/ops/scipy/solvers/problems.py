@@ -49,11 +49,11 @@ class Problem:
         """
         raise NotImplementedError
 
-    def jumps(self, nudged: list[Any], changes: Any) -> bool:
+    def jumps(self, nudged: list[Any], changes: Any, suspected: bool) -> bool:
         """Does the callback have a jump that moves with θ?
 
         `nudged` holds (callback, *arrays) a small step back, here and a step on. Each row of `changes`
-        adds up to what the slopes predict for that step.
+        adds up to what the slopes predict for that step. `suspected` is what `jumps.may_jump` says.
         """
         raise NotImplementedError
 

@@ -102,7 +102,10 @@ def solved(problem: Problem, function: Function, *arrays: Value) -> Outcome:
             assume(node)
         raise
     packed = np.append(result, status)
-    branches = any(step.op is None for program in recorder.programs for step in program.steps)
+    # Over an empty range, the solver has not called back at all.
+    branches = not recorder.programs or any(
+        step.op is None for program in recorder.programs for step in program.steps
+    )
     while True:  # finding the slopes visits other points, and so may meet other paths
         inputs = (*given, *recorder.nodes)
         recipe = Recipe(problem, recorder.programs, len(given), np.shape(result))

@@ -24,6 +24,7 @@ from ....errors import LimitError, here
 from ...opaque import OPAQUE
 from ..calls import unsupported
 from .callbacks import Callback, Transform, Unseen, plain, pulled
+from .jumps import may_jump
 from .problems import Problem, Wanted
 from .programs import Program, is_differentiated, variable
 
@@ -95,18 +96,20 @@ def find_slopes(packed: Value, inputs: Sequence[Value], recipe: Recipe, wanted: 
     with np.errstate(all="ignore"):
         slopes = _matrix(packed[:-1].reshape(recipe.shape), split, problem, request)
         state = (problem.count - 1,) if problem.state else ()
-        if problem.integrates and split[0].switches(state + request.parameters):
-            _refuse_jumps(inputs, recipe, wanted, slopes)
+        if problem.integrates and (by := state + request.parameters):
+            _refuse_jumps(inputs, recipe, wanted, slopes, may_jump(split[0], by))
     return slopes
 
 
-def _refuse_jumps(inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...], slopes: Value) -> None:
+def _refuse_jumps(
+    inputs: Sequence[Value], recipe: Recipe, wanted: tuple[int, ...], slopes: Value, suspected: bool
+) -> None:
     """A switch that moves with θ is harmless at a kink. At a jump it adds a term that the slopes lack."""
     random = np.random.default_rng(0)
     steps = {k: random.uniform(5e-6, 1e-5, np.shape(inputs[k])) * (np.abs(inputs[k]) + 0.01) for k in wanted}
     nudged = [[x + sign * steps[k] if k in steps else x for k, x in enumerate(inputs)] for sign in (-1, 0, 1)]
     changes = slopes * np.concatenate([np.ravel(steps[k]) for k in wanted])
-    if recipe.problem.jumps([recipe.split(values) for values in nudged], changes):
+    if recipe.problem.jumps([recipe.split(values) for values in nudged], changes, suspected):
         name = recipe.problem.name
         what = f"The gradient of {name} across a kink" if recipe.transforms else f"{name} across a jump"
         raise unsupported(
