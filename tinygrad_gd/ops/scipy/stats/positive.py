@@ -183,3 +183,16 @@ family(
     lambda z, c, d: np.log(c * d) + sp.xlogy(c - 1, z) - (d + 1) * np.log1p(z**c),
     **by_logsf(lambda z, c, d: -d * np.log1p(z**c), lambda v, c, d: np.expm1(-v / d) ** (1 / c)),
 )
+
+
+def _log1mexp(v: Value) -> Value:
+    """log(1 - exp(v)), exact at both ends."""
+    return np.where(v < -LOG_2, np.log1p(-np.exp(v)), np.log(-np.expm1(v)))
+
+
+family(
+    stats.exponweib,
+    POSITIVE,
+    lambda z, a, c: np.log(a * c) + sp.xlogy(a - 1, -np.expm1(-(z**c))) + sp.xlogy(c - 1, z) - z**c,
+    **by_logcdf(lambda z, a, c: a * _log1mexp(-(z**c)), lambda v, a, c: (-_log1mexp(v / a)) ** (1 / c)),
+)
