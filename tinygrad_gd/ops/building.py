@@ -129,7 +129,7 @@ def linspace(
     intervals = num - 1 if endpoint else num
     step = (stop - start) / (intervals if intervals > 0 else 1)
     turn = np.arange(num, dtype=step.dtype).reshape(-1, *[1] * step.ndim)
-    points = turn * step[None] + start
+    points = turn * step.reshape(1, *step.shape) + start  # (m, 1) times (m,) would set off a warning
     if endpoint and num > 1:
         points = np.where(turn == intervals, stop, points)  # exactly, with no rounding error
     points = np.moveaxis(points, 0, axis)
