@@ -15,7 +15,7 @@ from ..core.op import CONSTANT, PYTHON_DTYPES, Op
 from ..ops.arithmetic import ASTYPE, DIVIDE, SQRT
 from ..ops.indexing import ARRAY, INDEX, SCATTER
 from ..ops.joining import CONCATENATE, STACK
-from ..ops.memory import lengths
+from ..ops.memory import long_axes
 from ..ops.products import MATMUL
 from ..ops.reductions import MAX, MIN, SUM, count
 from ..ops.selection import WHERE
@@ -56,7 +56,7 @@ def native_cost(op: Op, *dtypes: np.dtype[Any]) -> int | None:
 
 def regroups(node: Node) -> bool:
     """Is this a reshape that does more than add or drop axes of length 1?"""
-    return node.op is RESHAPE and lengths(node.shape) != lengths(node.inputs[0].shape)
+    return node.op is RESHAPE and long_axes(node.shape) != long_axes(node.inputs[0].shape)
 
 
 def is_padding(node: Node) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ..core.graph import Shape
 from ..ops.indexing import ARRAY
+from ..ops.memory import long_axes
 from .algebra import broadcast, core, factors, is_number, multiply, product
 from .terms import Term, as_term, make, number
 
@@ -20,10 +21,6 @@ def linear(term: Term, build: Callable[[Term], Term], own: Callable[[Term], bool
     inside = {base: p for base, p in powers.items() if (own(base) if own else base.shape)}
     outside = product(coefficient, {base: p for base, p in powers.items() if base not in inside})
     return multiply(outside, build(broadcast(product(1, inside), term.shape)))
-
-
-def long_axes(shape: Shape) -> Shape:
-    return tuple(n for n in shape if n != 1)
 
 
 def reshape(term: Term, shape: Shape) -> Term:

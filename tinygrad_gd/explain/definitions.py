@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.source import definition
 from ..core.op import Op
 from ..errors import UnsupportedError, name_of
 from .problem import is_literal
@@ -81,12 +82,13 @@ def _public_name(function: Any) -> tuple[str, str] | None:
 
 
 def _copy_of(name: str, function: Any, done: dict[str, Any]) -> Iterator[str]:
-    tree = _definition_of(function) if isinstance(function, FunctionType) else None
-    if tree is None:
+    found = definition(function.__code__) if isinstance(function, FunctionType) else None
+    if found is None:
         raise UnsupportedError(
             f"The gradient uses {name}, which can't be written with NumPy alone, so it has no .source. "
             "Read .formula, and compute the gradient with gd.grad."
         )
+    tree, _ = found
     reach = function.__globals__ | inspect.getclosurevars(function).nonlocals
     for item in ast.walk(tree):
         if isinstance(item, ast.arg):
@@ -100,20 +102,3 @@ def _copy_of(name: str, function: Any, done: dict[str, Any]) -> Iterator[str]:
     if isinstance(tree, ast.FunctionDef):
         tree.name = name
     yield ast.unparse(tree) if isinstance(tree, ast.FunctionDef) else f"{name} = {ast.unparse(tree)}"
-
-
-def _definition_of(function: FunctionType) -> ast.AST | None:
-    try:
-        module = ast.parse("".join(inspect.findsource(function)[0]))
-    except (OSError, SyntaxError):
-        return None
-    code = function.__code__
-    found = [
-        item
-        for item in ast.walk(module)
-        if isinstance(item, ast.FunctionDef | ast.Lambda)
-        and min(x.lineno for x in [item, *getattr(item, "decorator_list", ())]) == code.co_firstlineno
-        and getattr(item, "name", "<lambda>") == code.co_name
-        and tuple(arg.arg for arg in item.args.args) == code.co_varnames[: code.co_argcount]
-    ]
-    return found[0] if len(found) == 1 else None

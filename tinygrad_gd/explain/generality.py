@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 import numbers
 from collections.abc import Iterator
 from dataclasses import replace
@@ -28,8 +26,6 @@ def loosen(problem: Problem, story: Story) -> tuple[Problem, Story]:
         followed = name in story.data.values()
         for stand_in in () if name in problem.chosen else _stand_ins(argument, followed):
             looser = replace(problem, arguments=problem.arguments | {name: stand_in})
-            if type(stand_in) is dict and inspect.isfunction(problem.function):
-                looser.function = _reading_columns(problem.function)
             told = looser.attempt()
             if told is not None and _agree(story, told) and len(told.guards) <= len(story.guards):
                 problem, story = looser, told
@@ -50,7 +46,7 @@ def _stand_ins(argument: Any, followed: bool) -> Iterator[Any]:
             yield array
         if hasattr(argument, "columns"):
             columns = {key: np.asarray(argument[key]) for key in argument.columns}
-            yield {key: column for key, column in columns.items() if column.dtype.kind in "biuf"}
+            yield _Columns({key: column for key, column in columns.items() if column.dtype.kind in "biuf"})
 
 
 class _Columns(dict[Any, Any]):
@@ -60,19 +56,6 @@ class _Columns(dict[Any, Any]):
         if name not in self:
             raise AttributeError(name)
         return self[name]
-
-
-def _reading_columns(function: Any) -> Any:
-    """`function`, for a table that has become a dict. Tracing rebuilds any kind of dict as a plain one."""
-
-    def table(x: Any) -> Any:
-        return _Columns(x) if type(x) is dict else x
-
-    @functools.wraps(function)
-    def cost(*args: Any, **kwargs: Any) -> Any:
-        return function(*map(table, args), **{name: table(x) for name, x in kwargs.items()})
-
-    return cost
 
 
 def _agree(a: Story, b: Story) -> bool:

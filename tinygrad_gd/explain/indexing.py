@@ -14,6 +14,7 @@ import numpy as np
 from ..core.graph import Shape
 from ..core.op import Elementwise
 from ..ops.indexing import ARRAY, Key
+from ..ops.memory import long_axes
 from ..ops.reductions import Reduction
 from .algebra import (
     add,
@@ -29,7 +30,7 @@ from .algebra import (
     split,
     summands,
 )
-from .arrays import join, linear, long_axes, reshape
+from .arrays import join, linear, reshape
 from .terms import Length, Term, as_term, make, number
 
 WHOLE = slice(None)

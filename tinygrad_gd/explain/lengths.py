@@ -95,7 +95,7 @@ def generalise(samples: Sequence[tuple[Sizes, Recording]]) -> General:
     for node, (shape, settings, _) in outlines.items():
         if any(isinstance(n, Length) and n <= 1 for n in shape):  # it would be taken for broadcasting
             raise Mismatch
-        if node.op is SCATTER and isinstance(shape[0], Length):
+        if node.op is SCATTER and shape and isinstance(shape[0], Length):
             keys = settings["keys"]
             alone = node in first.gradients and all(type(key[0]) is int for key in keys)
             if alone or _lists_all(keys, shape[0]):

@@ -17,7 +17,7 @@ from .memory import (
     dense_strides,
     in_rule,
     laid_out,
-    lengths,
+    long_axes,
     order_of,
     outline,
     reshaped_strides,
@@ -186,7 +186,7 @@ def is_contiguous(tensor: Tensor) -> bool:
 
 def _reshape_copies(state: Cell | View, shape: Shape) -> bool:
     """Merging the axes of a transpose, or of a slice with gaps, takes a copy."""
-    if len(lengths(state.shape)) < 2 or lengths(state.shape) == lengths(shape):
+    if len(long_axes(state.shape)) < 2 or long_axes(state.shape) == long_axes(shape):
         return False
     if isinstance(state, Cell) and state.order == c_order(state.shape):
         return False

@@ -32,7 +32,7 @@ def c_order(shape: Shape) -> Order:
     return tuple(k for k, n in enumerate(shape) if n > 1)
 
 
-def lengths(shape: Shape) -> list[int]:
+def long_axes(shape: Shape) -> list[int]:
     """What is left of a shape without its axes of one entry."""
     return [n for n in shape if n != 1]
 
