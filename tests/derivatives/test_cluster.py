@@ -71,3 +71,10 @@ def test_a_worker_that_ends_in_mid_fit_changes_nothing(client):
     np.testing.assert_allclose(
         fit.theta, gd.minimize(logistic, THETA, data=(X, Y), **options).theta, rtol=1e-10
     )
+
+
+def test_a_call_without_a_gradient_keeps_its_arrays_on_the_way(client):
+    def cost(theta, X, y):
+        return np.mean((np.median(X * theta, 1) - y) ** 2)
+
+    np.testing.assert_allclose(gd.grad(cost)(THETA, *chunked()), gd.grad(cost)(THETA, X, Y), rtol=1e-10)

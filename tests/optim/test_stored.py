@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 
 import dask.array as da
 import h5py
@@ -164,3 +165,14 @@ def test_standard_errors_of_squares_beyond_one_window(store, windows):
     fit = gd.minimize(lambda t, X, y: np.mean((X @ t - y) ** 2), START, data=store(X, Y))
     variance = np.linalg.lstsq(X, Y)[1] / (len(Y) - len(START))
     np.testing.assert_allclose(fit.covariance(), variance * np.linalg.inv(X.T @ X), rtol=1e-8)
+
+
+def test_a_memory_map_beside_a_dask_array_is_not_copied(tmp_path):
+    np.save(tmp_path / "X.npy", np.tile(X, (500, 1)))
+    data = np.load(tmp_path / "X.npy", mmap_mode="r"), da.from_array(np.tile(Y, 500), chunks=100_000)
+    gd.grad(ridge)(START, *data)  # compiling is not what is measured
+    tracemalloc.start()
+    fit = gd.minimize(ridge, START, data=data, optimizer=gd.optim.GradientDescent(0.1), steps=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data[0].nbytes / 2 and fit.cost == pytest.approx(ridge(START, X, Y))

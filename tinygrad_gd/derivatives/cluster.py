@@ -25,7 +25,7 @@ from ..core.graph import Value
 from ..core.op import Op
 from ..errors import KindError
 from ..rewrite.rows import Pass
-from .reading import is_dask, run_in_blocks, sliced
+from .reading import is_dask, is_unread, run_in_blocks, sliced
 
 FAN_IN = 16  # partial results that one task joins. Their order is fixed, so the sum doesn't depend on timing
 
@@ -59,7 +59,8 @@ def settled(arrays: Sequence[Any]) -> list[Any]:
 
 
 def run_on_chunks(task: Pass, operands: Sequence[Any]) -> list[Value]:
-    remote = [k for k, operand in enumerate(operands) if is_dask(operand)]
+    # NumPy's arrays, memory maps too, go into the tasks as views: `da.from_array` would copy them whole.
+    remote = [k for k, x in enumerate(operands) if is_unread(x) and not isinstance(x, np.ndarray)]
     arrays = aligned([operands[k] for k in remote])
     local = task._replace(axes=tuple(None if k in remote else axis for k, axis in enumerate(task.axes)))
     operands = [None if k in remote else operand for k, operand in enumerate(operands)]

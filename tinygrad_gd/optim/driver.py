@@ -34,6 +34,8 @@ EXPECTED = "minimum", "callback", "validation", "exhausted", "settled"  # ends t
 
 def solve(cost: Callable[..., Any], theta: Any, **given: Any) -> Fit:
     """`minimize`, with every option given."""
+    if isinstance(given["optimizer"], Default | Automatic):  # an earlier fit's choice, which may not suit
+        given["optimizer"] = None
     before, options = theta if isinstance(theta, Fit) else None, checked(given)
     problem = Problem(cost, before.theta if before else theta, options)
     objective = problem.objective
@@ -64,7 +66,7 @@ def solve(cost: Callable[..., Any], theta: Any, **given: Any) -> Fit:
 def inherited(options: Mapping[str, Any], before: Fit) -> dict[str, Any]:
     """The options of a call that starts from a fit, whose optimizer and batches it takes by default."""
     course, options = before._course, dict(options)
-    if options["optimizer"] is None and not isinstance(course.optimizer, Default | Automatic):
+    if options["optimizer"] is None:
         options["optimizer"] = course.optimizer
     if options["batch_size"] is None and not course.sampler.full:
         options["batch_size"], options["sampling"] = course.sampler.batching

@@ -62,10 +62,11 @@ class Objective:
         """Could these be one cost, worked out in two ways?"""
         return abs(cost - other) <= math.sqrt(self.survey.eps) * abs(cost)
 
-    def holds(self, point: Point, start: Vector) -> bool:
-        """Is the cost at `point` still what it was? Near zero, only the cost at `start` gives a scale."""
-        cost = self.cost(point.theta)
-        return self.agree(cost, point.cost) or abs(cost - point.cost) <= self.noise(self.cost(start))
+    def holds(self, point: Point) -> bool:
+        """Is the cost at `point` still what it was? Near zero, only a cost some way off gives a scale."""
+        cost, aside = self.cost(point.theta), self.trial_cost(self.region.clip(0.9 * point.theta))
+        scale = max(abs(cost), abs(aside) if aside < math.inf else 0)
+        return abs(cost - point.cost) <= math.sqrt(self.survey.eps) * scale
 
     def face(self, point: Point) -> Face:
         return self.region.face(point.theta, point.gradient)
@@ -119,10 +120,8 @@ class Objective:
         if not (cheap and self.tiers.pure and self.rows.plain and not self.rows.stored):
             return None
         matrix = self._smooth_hessian(point)
-        self._quick, self._differenced = (
-            (point, matrix),
-            math.inf if matrix is None else self._differenced + price,
-        )
+        self._quick = point, matrix
+        self._differenced += math.inf if matrix is None else price
         return matrix
 
     def _smooth_hessian(self, point: Point) -> Vector | None:
@@ -179,7 +178,7 @@ class Objective:
         ahead, behind = self._sides(point, vector)
         if ahead is None or behind is None:
             return np.asarray(next(side for side in (ahead, behind, 0 * vector) if side is not None))
-        return (2 * ahead + behind) / 3
+        return np.asarray((2 * ahead + behind) / 3)
 
     def _sides(self, point: Point, vector: Vector) -> list[Vector | None]:
         """The gradient's rate of change over steps h and −2h. Unequal steps disagree even right on a kink."""

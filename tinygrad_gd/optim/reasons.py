@@ -45,8 +45,8 @@ REASONS: dict[Status, str] = {
     "max_steps": "Reached max_steps, at step {steps:,}, before it converged. Raise max_steps=, or go on "
     "with fit.resume().",
     "callback": "A callback stopped the run at step {steps:,}, before it converged. Go on with fit.resume().",
-    "validation": "θ is from step {best:,} of {steps:,}, where the validation cost was lowest: {held_out:.6g}. "
-    "To look further, go on with fit.resume(patience=...).",
+    "validation": "θ is from step {best:,} of {steps:,}, where the validation cost was lowest: "
+    "{held_out:.6g}. To look further, go on with fit.resume(patience=...).",
     "exhausted": "The stream ended after {steps:,} steps. The cost is that of its most recent rows. Go on "
     "with fit.resume(data=...) when there is more.",
     "settled": "Stopped at step {steps:,}, since a whole epoch of the stream hardly moved θ. The cost is "

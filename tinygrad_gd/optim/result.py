@@ -211,7 +211,7 @@ class Fit(Generic[Theta]):
 
     def _minimum(self) -> Point:
         objective, point = self._objective, self._point._replace(theta=np.asarray(self._flat, float))
-        if not objective.holds(point, self._course.start):
+        if not objective.holds(point):
             raise InputError(
                 f"The cost at this θ is no longer {self.cost:.10g}: J is random, or it or its data has "
                 "changed since the fit. Ask for the errors before the change, or fit again."
