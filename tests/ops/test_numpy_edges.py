@@ -351,3 +351,17 @@ def test_a_filters_gradient_never_convolves_two_long_signals_in_full(mode, monke
 
     monkeypatch.setattr(np, "convolve", watched)
     np.testing.assert_allclose(gd.grad(lambda t: convolve(x, t, mode) @ weights)(taps), expected)
+
+
+def test_a_large_cholesky_factor():
+    rng = np.random.default_rng(0)
+    root, weights, direction = rng.normal(size=(3, 261, 261))
+    matrix, direction = root @ root.T + 261 * np.eye(261), direction + direction.T
+
+    def cost(t):
+        return np.sum(weights * np.linalg.cholesky(matrix + t * direction) ** 2)
+
+    below, at, above = (cost(t) for t in (-0.01, 0, 0.01))
+    for tier in gd.jit, lambda function: function:
+        assert tier(gd.grad(cost))(0.0) == pytest.approx((above - below) / 0.02, rel=1e-6)
+        assert tier(gd.hessian(cost))(0.0) == pytest.approx((above - 2 * at + below) / 1e-4, rel=1e-4)

@@ -187,6 +187,7 @@ def test_every_op_is_reached_by_a_case(monkeypatch):
     ops = {op for module in homes for op in vars(module).values() if isinstance(op, Op)}
     ops |= {op for op in OPS.values() if getattr(np, op.name.removesuffix("_derivative"), None)}
     unrecorded = {"constant", "leaf", "input", "call"}  # nodes of these are made directly
+    ops.discard(OPS["triangles"])  # it needs a large matrix: see test_a_large_cholesky_factor
     ops.discard(OPS.get("i0"))  # SciPy's op of that name, if an earlier test loaded it
     assert {op.name for op in ops - reached} - unrecorded == set()
 

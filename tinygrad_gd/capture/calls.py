@@ -80,6 +80,17 @@ def call(function: Callable[..., Any], args: Sequence[Any], kwargs: Any, argnums
     return Call([node for nodes in groups for node in nodes], structure, result, trace)
 
 
+def argument_names(function: Any, count: int) -> list[str]:
+    """What `function` calls its first `count` positional arguments."""
+    try:
+        declared = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        declared = []
+    names = [p.name for p in declared if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), "args")
+    return [*names, *(f"{rest}[{k}]" for k in range(count))][:count]
+
+
 def place_of(function: Any) -> Place:
     """The first line of a function, a partial or a callable object."""
     function = inspect.unwrap(function)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture.calls import Argnums, positions
+from ..capture.calls import Argnums, argument_names, positions
 from ..capture.nests import flatten, leaf_names, parameters, unflatten
 from ..derivatives import value_and_grad
 from ..errors import InputError
-from ..viz.names import argument_names, scope_of
+from ..viz.names import scope_of
 from ..viz.story import Story, tell
 from .differences import Slope, slope
 from .problem import copied

@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import Argnums, positions
+from ..capture.calls import Argnums, argument_names, positions
 from ..capture.nests import flatten, leaf_names, parameters, unflatten
-from ..viz.names import argument_names
 from ..viz.story import Story, tell
 
 Axis = tuple[str, int]  # the path of an array among the arguments, and one of its axes

@@ -16,6 +16,7 @@ from ..core.table import implements
 from ..errors import InputError
 from .arithmetic import STOP_GRADIENT, as_double, as_float, by_squaring, converted, squared
 from .opaque import has_no_gradient
+from .products import times_lower
 from .totals import product_of_others
 from .zeroing import ONLY
 
@@ -129,7 +130,8 @@ def _lower_inverse(a: Value) -> Value:
 def _cholesky_rule(upstream: Value, out: Value, a: Value) -> Value:
     n, inverse = a.shape[-1], LOWER_INVERSE(out)
     halved = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
-    return adjoint(inverse) @ (halved * (adjoint(out) @ np.tril(upstream))) @ inverse
+    middle = halved * times_lower(adjoint(out), np.tril(upstream), upper=True)
+    return times_lower(adjoint(inverse), times_lower(middle, inverse, upper=False), upper=True, whole=True)
 
 
 def _pinv_rule(upstream: Value, out: Value, a: Value) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from ..core.graph import Node, Shape, Value
 from ..core.op import MASKED, Op, as_tensor
 from ..core.table import TABLE, implements
 from ..errors import InputError
+
+LARGE, BLOCKS = 256, 6  # from this size, triangles are cut into blocks, to skip those that hold only zeros
 
 
 @functools.lru_cache(1024)
@@ -67,6 +70,31 @@ MATMUL = TABLE[np.matmul] = _Matmul(
     infer=lambda a, b: (_product_shape(a.shape, b.shape), np.promote_types(a.dtype, b.dtype)),
     formula="{0} @ {1}",
 )
+
+
+def _by_blocks(a: Value, b: Value, upper: bool, whole: bool) -> Value:
+    result = np.zeros(_product_shape(a.shape, b.shape), np.result_type(a, b))
+    n = a.shape[-1]
+    edges = [n * k // BLOCKS for k in range(BLOCKS + 1)]
+    for (top, bottom), (left, right) in itertools.product(itertools.pairwise(edges), repeat=2):
+        if whole or left <= top:
+            inner = slice(max(top, left), n) if upper else slice(left, bottom)
+            block = result[..., top:bottom, left:right]
+            np.matmul(a[..., top:bottom, inner], b[..., inner, left:right], out=block)
+    return result
+
+
+_TRIANGLES = _Matmul(
+    "triangles",
+    _by_blocks,
+    infer=lambda a, b, **_: (a.shape, np.result_type(a.dtype, b.dtype)),
+    formula="{0} @ {1}",
+)
+
+
+def times_lower(a: Value, b: Value, upper: bool, whole: bool = False) -> Value:
+    """a @ b, for a lower triangular b and a triangular a. Unless `whole`, only its lower half is right."""
+    return a @ b if a.shape[-1] < LARGE else _TRIANGLES(a, b, upper=upper, whole=whole)
 
 
 def factors(*arrays: Value) -> list[Value]:

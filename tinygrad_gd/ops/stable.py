@@ -16,7 +16,8 @@ STABILISERS: dict[str, Callable[[Node, dict[Any, Any]], Value]] = {}
 
 def stabilised(order: Sequence[Node]) -> dict[Node, Node]:
     """For each node that changes, its equal that is safe to differentiate: log(sigmoid(z)) and the like."""
-    new, memo = dict[Node, Node](), dict[Any, Any]()
+    new, names = dict[Node, Node](), {node.op.name for node in order}
+    memo: dict[Any, Any] = {"ops": names}
     root = (current.get() or Trace()).root
     for old in order:
         node, root.place = old, old.place
@@ -24,6 +25,7 @@ def stabilised(order: Sequence[Node]) -> dict[Node, Node]:
             node = new[old] = remade(old, new)
         if (hook := STABILISERS.get(node.op.name)) and (better := hook(node, memo)) is not None:
             new[old] = as_node(better)
+            names.add(new[old].op.name)
     root.place = None
     return new
 

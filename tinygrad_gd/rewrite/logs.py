@@ -98,7 +98,8 @@ class Scaled(NamedTuple):
 def scaled(node: Node, memo: dict[Any, Any], mode: Mode = Mode.OUTERMOST) -> Scaled | None:
     """`node` as a pair, if that is safer to take the log of. `memo` keeps the work linear in the graph."""
     surveys, pairs = memo.setdefault(Survey, {}), memo.setdefault(Scaled, {})
-    _bottom_up(node, _operands, _survey, surveys)
+    # With no exponential in the graph only long products matter, so a recurrence need not be looked through.
+    _bottom_up(node, _factors if memo["ops"].isdisjoint(LOGS) else _operands, _survey, surveys)
 
     def is_long(n: Node, mode: Mode) -> bool:
         return mode is Mode.OUTERMOST and surveys[n].factors > LONG
@@ -166,6 +167,10 @@ def _operands(node: Node) -> Sequence[Node]:
     if node.op.name == "matmul" and len(node.inputs[1].shape) > 1:
         return ()  # only densities @ weights is followed
     return node.inputs[FOLLOWED.get(node.op.name, slice(0))]
+
+
+def _factors(node: Node) -> Sequence[Node]:
+    return () if node.op.name in SUMS else _operands(node)
 
 
 def _survey(node: Node, below: list[Survey]) -> Survey:

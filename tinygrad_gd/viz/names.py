@@ -16,22 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.ownership import cells_of
 from ..derivatives.gradients import Grad
 from ..ops.landmarks import is_landmark
 from .entries import Entry
 
 Scope = dict[str, list[Any]]  # several functions may each have a variable of one name
-
-
-def argument_names(function: Any, count: int) -> list[str]:
-    """What `function` calls its first `count` positional arguments."""
-    try:
-        declared = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        declared = []
-    names = [p.name for p in declared if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    rest = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), "args")
-    return [*names, *(f"{rest}[{k}]" for k in range(count))][:count]
 
 
 def function_name(function: Any) -> str:
@@ -52,8 +42,7 @@ def scope_of(function: Any) -> Scope:
         reached = {
             name: item.__globals__[name] for name in item.__code__.co_names if name in item.__globals__
         }
-        for name, cell in zip(item.__code__.co_freevars, item.__closure__ or ()):
-            reached[name] = getattr(cell, "cell_contents", None) if cell != type(cell)() else None
+        reached |= {name: cell.cell_contents for name, cell in cells_of(item).items()}
         for name, value in reached.items():
             scope[name].append(value)
             if isinstance(value, FunctionType) and value.__globals__ is item.__globals__:

@@ -16,6 +16,7 @@ import warnings
 from types import CodeType
 from typing import Any, NamedTuple
 
+from ..capture.source import instructions
 from ..errors import Line, Place, line_of
 
 _OPERATORS: dict[type, str] = {
@@ -149,17 +150,12 @@ def _targets(typed: ast.AST, parents: dict[ast.AST, ast.AST]) -> tuple[str | Non
     return ()
 
 
-@functools.lru_cache(32)
-def _instructions(code: CodeType) -> list[dis.Instruction]:
-    return [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"]
-
-
 def _running(code: CodeType, offset: int) -> list[dis.Instruction]:
     """The instruction at `offset`, and a few that follow it."""
-    listing = _instructions(code)
+    listing = instructions(code)
     k = bisect.bisect_right(listing, offset, key=lambda x: x.offset) - 1
     k += listing[k].opname == "PRECALL"  # Python 3.11 makes some calls one instruction early
-    return listing[k : k + 64]
+    return [x for x in listing[k : k + 64] if x.opname != "EXTENDED_ARG"]
 
 
 def _is_call(code: CodeType, offset: int) -> bool:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import Argnums, Call, as_cost, call, placeholder, positions
+from ..capture.calls import Argnums, Call, argument_names, as_cost, call, placeholder, positions
 from ..capture.nests import flatten, leaf_names, parameters, unflatten
 from ..core.backprop import backprop, between
 from ..core.graph import Node, Value, evaluate, walk
@@ -24,7 +24,7 @@ from ..core.trace import Trace
 from ..derivatives.tape import Tape
 from ..errors import InputError, KindError, Place
 from .entries import Entry, Kind, Step
-from .names import Scope, argument_names, function_name, name_entries, number_repeats, same, scope_of
+from .names import Scope, function_name, name_entries, number_repeats, same, scope_of
 from .sites import Site, site_of
 
 

@@ -49,11 +49,19 @@ def _triangular_by_a(upstream: Value, out: Value, a: Value, b: Value, lower: boo
     return triangle(-_triangular_by_b(upstream, out, a, b, lower, unit) @ adjoint(out), lower, unit)
 
 
+def _solve_triangular(a: Value, b: Value, lower: bool, unit: bool) -> Value:
+    """SciPy's checks take ten times as long as a small solve, so the usual case goes straight to LAPACK."""
+    if a.dtype == b.dtype == float and a.ndim == b.ndim == 2 and len(a) == len(b) and b.size:
+        turned = not a.flags.f_contiguous  # LAPACK would copy it
+        x, failed = linalg.lapack.dtrtrs(a.T if turned else a, b, lower != turned, turned, unit)
+        if not failed:
+            return x
+    return linalg.solve_triangular(a, b, lower=lower, unit_diagonal=unit, check_finite=False)
+
+
 TRIANGULAR: Op = Op(
     "solve_triangular",
-    lambda a, b, lower, unit: linalg.solve_triangular(
-        a, b, lower=lower, unit_diagonal=unit, check_finite=False
-    ),
+    _solve_triangular,
     _triangular_by_a,
     _triangular_by_b,
     formula="linalg.solve_triangular({0}, {1}, lower={lower}, unit_diagonal={unit})",
