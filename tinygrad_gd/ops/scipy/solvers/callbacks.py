@@ -23,7 +23,7 @@ from . import COMPILERS
 from .programs import Guards, Program, bound, program_of, replayed, stand_in, variable, watching
 
 MAX_PATHS = 400
-COMPILE_STEPS, COMPILE_CALLS = 30_000, 500  # compiling takes as long as this many steps, plus this many calls
+COMPILE_STEPS, COMPILE_CALLS = 50_000, 150  # compiling takes as long as this many steps, plus this many calls
 
 Transform = tuple[Any, ...]  # (function, *settings), which stands for `function(callback, point, *settings)`
 
@@ -104,10 +104,12 @@ class Callback:
     ) -> None:
         self.programs: tuple[Program, ...] = ()
         self.parameters, self.values, self.transforms = list[Value](), list[Value](), transforms
-        self.paths, self.runs, self.last = list[Path](), list[Function](), 0  # the path that was last taken
+        self.paths, self.runs = list[Path](), list[Function]()  # each path, and it bound to `values`
+        self.last = 0  # the path that was last taken
         self.extend(programs, parameters)
 
     def extend(self, programs: Sequence[Program], parameters: Sequence[Value]) -> None:
+        """Take on more of the user's paths, and the parameters that only those read."""
         self.programs += tuple(programs)
         self.parameters += parameters
         self.values += [_typed(plain(x)) for x in parameters]
@@ -134,6 +136,7 @@ class Callback:
         return self.compute(point)
 
     def compute(self, point: Sequence[Value]) -> Value:
+        """The result on arrays, by the first path that holds at `point`."""
         point = [np.array(x, float, order="C")[()] for x in point]
         shapes, count = tuple([x.shape for x in point]), len(self.runs)
         for k in range(self.last, self.last + count):
@@ -149,14 +152,20 @@ class Callback:
         """Add a path that covers `point`. For one of the user's own, that takes the user's function."""
         if not self.transforms:
             raise Unseen(*point)
-        (function, *settings), n = self.transforms[-1], len(point)
+        n = len(point)
 
         def derived(inputs: list[Value]) -> Value:
-            return function(Callback(self.programs, inputs[n:], self.transforms[:-1]), inputs[:n], *settings)
+            return self.unrecorded(inputs[n:])(*inputs[:n])
 
         inputs, result, guards = contextvars.Context().run(_graph, derived, [*point, *self.values])
         self._add(Path(program_of(inputs[:n], inputs[n:], result, guards)))
         self.kept[:] = self.paths[-MAX_PATHS:]
+
+    def unrecorded(self, parameters: Sequence[Value]) -> Function:
+        """The same function, which runs the Python of its last transform at each call."""
+        *earlier, (function, *settings) = self.transforms
+        source = Callback(self.programs, parameters, tuple(earlier))
+        return lambda *point: function(source, point, *settings)
 
     def derived(self, *transform: Any) -> Callback:
         """`derived(function, *settings)` is the callback `function(self, point, *settings)`."""

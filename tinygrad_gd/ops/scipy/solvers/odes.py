@@ -92,7 +92,8 @@ class Flow(Problem):
                 [np.ones(own), *(callback.values[k - 2].ravel() for k in wanted.parameters)]
             )
             sizes = np.outer([1, *(1 / np.maximum(np.abs(units), 1))], self.sizes(plain(result)))
-            problem = Sensitivities(self.name, self.options, tuple(sizes.ravel()), getattr(self, "states", n))
+            states = self.states if isinstance(self, Sensitivities) else n
+            problem = Sensitivities(self.name, self.options, tuple(sizes.ravel()), states)
             starts += [*(block.reshape(-1) for block in first), np.zeros(wanted.size * n)]
             both = callback.derived(_with_sensitivities, n, wanted.parameters)
             slopes = (
@@ -123,6 +124,8 @@ class Sensitivities(Flow):
             bands[i - j + n - 1, j] = original.jacobian([t, state[:n]], (1,))
             return np.tile(bands, len(state) // n)
 
+        if len(function.transforms) > 1:  # for curvatures, one program for all rows of S is too long to pay
+            function = function.unrecorded(function.values)
         rtol = max(min(np.min(dict(self.options).get("rtol", 1)), TOLERANCE), 1e-12)
         atol = 1e-3 * rtol * np.array(self.expected)
         path = self.precisely(function, *arrays, atol=atol, rtol=rtol, Dfun=banded, ml=n - 1, mu=n - 1)
