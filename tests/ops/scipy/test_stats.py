@@ -82,6 +82,7 @@ def test_two_derivatives_by_every_parameter(name, shapes):
 def test_a_frozen_distribution_at_a_tensor():
     prior = stats.gamma(3, scale=2)
     assert gd.grad(lambda x: prior.logpdf(x))(0.5) == pytest.approx(2 / 0.5 - 1 / 2)
+    assert gd.grad(lambda q: prior.ppf(q=q))(0.5) == pytest.approx(1 / prior.pdf(prior.median()))
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,11 @@ class Pieces:
             value = np.where(((t < knots[0]) | (t > knots[-1])).reshape(offset.shape), np.nan, value)
         return _placed(value, t.ndim, self.axis)
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise unsupported(f"`.{name}` of a spline of parameters", "Call the spline, or pass it to a solver.")
+
 
 def _placed(value: Value, count: int, axis: int) -> Value:
     """Move the query's `count` axes from the front to `axis`."""

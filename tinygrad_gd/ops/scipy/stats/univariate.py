@@ -16,6 +16,7 @@ from ....core.graph import Value
 from ....core.op import holds_tensor
 from ....core.table import Function
 from ....core.tensor import Tensor
+from ....errors import KindError
 from ...arithmetic import STOP_GRADIENT
 from ...routing import dispatch
 from ..calls import double, stands_for, unsupported
@@ -89,7 +90,10 @@ def evaluate(name: str, distribution: Any, /, *args: Any, **kwargs: Any) -> Valu
         log = evaluate("log" + name, distribution, *args, **kwargs)
         on_line = name == "pdf" and family.support is whole_line
         return np.exp(_unless(log == -np.inf, -np.inf, log) if on_line else log)  # flat at an infinite x
-    x, *rest = args or [kwargs.pop("q" if name in ("ppf", "isf") else "k" if discrete else "x")]
+    point = "q" if name in ("ppf", "isf") else "k" if discrete else "x"
+    if not args and point not in kwargs:
+        raise KindError(f"stats.{distribution.name}.{name} lacks its first argument. Pass `{point}`.")
+    x, *rest = args or [kwargs.pop(point)]
     shapes, loc, scale = distribution._parse_args(*rest, **kwargs)
     x, shapes = double(x), [double(shape) for shape in shapes]
     moved, scaled = not _is(loc, 0), not _is(scale, 1)
@@ -164,6 +168,7 @@ class Frozen:
     """A distribution whose parameters hold tensors. SciPy's own would turn them into arrays."""
 
     def __init__(self, dist: Any, /, *args: Any, **kwds: Any) -> None:
+        kwds.pop("seed", None)  # only for the draws of a multivariate one, which have no derivative
         self.dist, self.args, self.kwds = dist, args, kwds
 
     def __getattr__(self, name: str) -> Function:
@@ -175,8 +180,8 @@ class Frozen:
         return lambda *x, **how: dispatch(method, (self.dist, *x, *self.args), self.kwds | how)
 
 
-def _of_frozen(name: str, frozen: Any, x: Value) -> Value:
-    return evaluate(name, frozen.dist, x, *frozen.args, **frozen.kwds)
+def _of_frozen(name: str, frozen: Any, *x: Value, **named: Value) -> Value:
+    return evaluate(name, frozen.dist, *x, *named.values(), *frozen.args, **frozen.kwds)
 
 
 for _kind, _example, _names in [
