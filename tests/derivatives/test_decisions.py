@@ -99,3 +99,66 @@ def test_a_tie_that_theta_cannot_break_runs_the_cost_once():
 
     np.testing.assert_allclose(gd.grad(cost)([0.0, 1.0]), [2, -2])
     assert len(calls) == 1
+
+
+def guarded(t):
+    if t[1] < 0:
+        return np.inf
+    z = t[:1]
+    return z[z > 0].sum() + z[z < 0].sum() + t[1]
+
+
+def leaving(t):
+    if t[0] < 0:
+        raise SystemExit
+    return t[0] + max(t[1], 0)
+
+
+def patched_by_mask(t):
+    out, rest = np.ones_like(t), t != 0
+    out[rest] = np.expm1(t[rest]) / t[rest]
+    return out.sum()
+
+
+def ces(t):
+    return (3 ** t[0] / 4 + 3 * 2 ** t[0] / 4) ** (1 / t[0]) if t[0] != 0 else 3**0.25 * 2**0.75
+
+
+@pytest.mark.parametrize(
+    ("function", "slopes"),
+    [
+        (guarded, [1, 1]),
+        (leaving, [1, 0.5]),
+        (patched_by_mask, [0.5, 0.5]),
+        (ces, [3**0.25 * 2**0.75 * 3 / 32 * np.log(1.5) ** 2, 0]),  # half the variance of the logs
+        (lambda t: (1 if t[0] == 0 else np.expm1(t[0]) / t[0]) + max(t[1], 0), [0.5, 0.5]),
+        (lambda t: (t[0] if t[0] > 0 else 0) + (np.sqrt(t[1]) if t[1] > 0 else 0), [0.5, 0]),
+        (lambda t: (t[0] if t[0] > 0 else 0) + (t[1] + 1 if t[1] > 0 else 3 * t[1]), [0.5, 3]),
+        (lambda t: 1e12 + (t[0] + 1 if t[0] > 0 else 3 * t[0]), [3, 0]),
+        (lambda t: t @ (t > 0), [0.5, 0.5]),
+        (lambda t: np.einsum("i,i", t, (t > 0).astype(float)), [0.5, 0.5]),
+        (lambda t: t[0] * float(t[0] > 0) + t[1] * int(t[1] > 0), [0.5, 0.5]),
+        (lambda t: 2 * t.sum() if t.any() else 0 * t[0], [2, 2]),
+        (lambda t: 2 * t[np.nonzero(t)].sum(), [2, 2]),
+    ],
+)
+def test_every_spelling_of_a_tie_shares_even_beside_a_guard(function, slopes, tier):
+    np.testing.assert_allclose(tier(gd.grad(function))(ZERO), slopes, 1e-9, 1e-11)
+
+
+@pytest.mark.parametrize(
+    "positive", [lambda z: z[z > 0], lambda z: z.where(z > 0, 0), lambda z: z.mask(z < 0, 0)]
+)
+def test_a_selection_in_pandas_shares(positive, tier):
+    x = pytest.importorskip("pandas").Series([1.0, 2.0])
+    assert tier(gd.grad(lambda t: positive(x * t).sum()))(0.0) == 1.5
+
+
+def test_an_entry_that_nearly_ties_keeps_its_side():
+    np.testing.assert_array_equal(gd.grad(lambda t: t[t > 0].sum())([0, -1e-12, 1e-12]), [0.5, 0, 1])
+
+
+def test_a_cost_that_consumes_an_iterator_runs_once():
+    batches = iter([1.0, 10.0, 100.0])
+    assert gd.grad(lambda t: next(batches) * (t if t >= 0 else 0))(0.0) == 1
+    assert next(batches) == 10

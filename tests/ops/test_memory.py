@@ -16,14 +16,15 @@ SOURCES = """
     np.broadcast_to(a[0], a.shape) * 2; np.broadcast_to(a[0], a.shape).copy(); np.roll(f, 1, 0)
     (f * 2).reshape(2, -1, 4) + 1; np.maximum(f, 0); f - f.mean(0); np.tile(f, 2); f.astype(float)
     (a * 2)[::-1]; added(f * 2, a); added(a * 2, f); added(f * 2, a) * 2; poked(f * 2) * 2
-    poked(a * 2).T * 2; np.outer(a[0], a[1]).T
+    poked(a * 2).T * 2; np.outer(a[0], a[1]).T; np.delete(a, 0, 1); np.delete(f, slice(1), 1)
+    np.delete(a, [0, 1], 1); np.pad(f, 1)
 """
 VIEWS = ["u.ravel()", "u.reshape(-1)", "u.reshape(2, -1)", "u.T.ravel()", "u.ravel('F')", "u.flatten()"]
 SCALARS = """
     s * 2; np.where(s > 0, s, 0); np.roll(s, 2); np.zeros_like(s) + s; np.ones_like(s); np.copy(s)
     (a * 2)[0, 0]; (a * 2)[0, 0, ...]; np.squeeze((a * 2)[:1, :1]); np.copy(s).copy(); (s * 2).copy()
     np.copy(s)[()]; np.copy(s)[...]; np.median(a); np.copy(s) * 2; (a * 2)[:1, :1].reshape(())
-    np.tensordot(a, a); np.clip(s, -9, 9); np.copy(s).T
+    np.tensordot(a, a); np.clip(s, -9, 9); np.copy(s).T; np.pad(s, 0)
 """
 
 

@@ -24,8 +24,24 @@ def ordinal(t, lower, upper):
     return np.sum(np.log(special.expit(t[0] * cuts[LEVELS + 1]) - special.expit(t[0] * cuts[LEVELS])))
 
 
-@pytest.mark.parametrize("cost", [censored, weibull, ordinal])
-def test_an_open_end_has_no_slope(cost):
+def lomax(t, lower, upper):
+    return np.sum((1 + upper / t[0]) ** -t[1])
+
+
+def interval(t, lower, upper):
+    return np.sum(
+        np.log(np.exp(-((np.maximum(lower, 0) / t[1]) ** t[0])) - np.exp(-((upper / t[1]) ** t[0])))
+    )
+
+
+def hill(t, lower, upper):
+    dose = np.maximum(lower, 0)
+    return np.sum(1 / (1 + (t[1] / dose) ** t[0]) + special.expit(t[0] * np.log(dose * t[1] ** 2)))
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("cost", [censored, weibull, ordinal, lomax, interval, hill])
+def test_an_open_end_or_a_zero_in_the_data_has_no_slope(cost):
     t, compiled = np.array([0.7, 1.3]), gd.jit(gd.grad(cost))
     compiled(t, np.maximum(LOWER, -9), np.minimum(UPPER, 9))
     slope = central_difference(lambda t: cost(t, LOWER, UPPER), t)

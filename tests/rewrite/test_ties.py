@@ -228,6 +228,9 @@ def test_the_square_of_a_3_norm_has_no_hessian_at_the_origin():
         (lambda t: np.where(t == 0, 1, np.expm1(300 * t) / (300 * t)), 150, 30_000),
         (lambda t: np.where(t == 0, 1, np.sin(t) / np.where(t == 0, 1, t)), 0, -1 / 3),
         (lambda t: np.where(t == 0, 0, 2 * t + t**2), 2, 2),
+        (lambda t: np.where(t == 0, 1, (1 + 1 / t) * np.log1p(t)), 1 / 2, -1 / 3),
+        (lambda t: np.where(t == 0, 1, np.expm1(t) * t**-1), 1 / 2, 1 / 3),
+        (lambda t: np.where(t == 0, 0, 1 / np.tanh(t) - 1 / t), 1 / 3, 0),
     ],
 )
 def test_a_patch_gets_the_derivatives_of_the_formula_around_it(patched, slope, curvature, tier):
@@ -235,6 +238,22 @@ def test_a_patch_gets_the_derivatives_of_the_formula_around_it(patched, slope, c
     gradient(W / 999)
     np.testing.assert_allclose(gradient(ZERO), slope, 1e-9, 1e-11)
     np.testing.assert_allclose(np.diag(tier(gd.jacobian(gradient))(ZERO)), curvature, 1e-6, 1e-8)
+
+
+def test_a_patch_holds_at_every_scale_of_the_data(tier):
+    s = 10.0 ** np.arange(-6, 12)
+    decay = tier(gd.grad(lambda r, s: np.sum(np.where(r == 0, s, (1 - np.exp(-r * s)) / r))))
+    for scales in s, s[::-1].copy():
+        np.testing.assert_allclose(decay(0 * s, scales), -(scales**2) / 2, 1e-9)
+    sinc = tier(gd.hessian(lambda t: np.sum(np.where(t == 0, s, np.sin(s * t) / t))))
+    np.testing.assert_allclose(np.diag(sinc(0 * s)), -(s**3) / 3, 1e-6)
+
+
+def test_a_patch_holds_in_float32_and_away_from_zero(tier):
+    utility = tier(gd.grad(lambda c: np.where(c == 1, np.log(5e4), (5e4 ** (1 - c) - 1) / (1 - c))))
+    np.testing.assert_allclose(utility(np.float32(1)), -(np.log(5e4) ** 2) / 2, 1e-6)
+    mean = tier(gd.grad(lambda t: np.where(t[0] == t[1], t[0], (t[0] - t[1]) / np.log(t[0] / t[1]))))
+    np.testing.assert_allclose(mean(np.full(2, 1e-5)), 0.5, 1e-9)
 
 
 @pytest.mark.filterwarnings("error")
@@ -245,6 +264,8 @@ def test_a_patch_gets_the_derivatives_of_the_formula_around_it(patched, slope, c
         (lambda t: np.where(t == 0, 1, np.sin(t) / t), 0),
         (lambda t: np.where(t == 0, 0, 1 / t), 0),
         (lambda t: np.where(t == 0, 0, t / np.abs(t)), 0),
+        (lambda t: np.where(t == 0, 0.1, (t**3 + t**2) / t), 0),  # a jump
+        (lambda t: np.where(t == 0, 0, t**2 * np.log(np.abs(t)) / t), 0),
     ],
 )
 def test_a_right_patch_or_a_guard_is_quiet(patched, slope, tier):

@@ -13,7 +13,7 @@ from ..core.graph import Value
 from ..core.op import as_array, as_tensor, holds_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
-from ..errors import InputError
+from ..errors import InputError, UnsupportedError
 from ..ops.cells import as_0d, is_contiguous
 from ..ops.mutation import refuse_truncation
 from ..ops.shapes import as_shape
@@ -51,6 +51,13 @@ def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None, d
 def _scalar(kind: type, x: Any) -> Value:
     x = asarray(x, kind)
     return x if x.shape else x[()]
+
+
+def _require(a: Any, dtype: Any = None, requirements: Any = None) -> Value:
+    wanted = {word[0].upper() for word in requirements or ()}
+    if wanted & {"O", "W"}:
+        raise UnsupportedError("A tensor has no flags for np.require to test. Use np.array(a) for a copy.")
+    return asarray(a, dtype, next(iter(wanted & {"C", "F"}), None))
 
 
 def _finite(a: Any, dtype: Any = None, order: Any = None) -> Value:
@@ -127,7 +134,7 @@ MAKERS: dict[Any, Function] = {
     np.asarray_chkfinite: _finite,
     np.ascontiguousarray: lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1),
     np.asfortranarray: lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1),
-    np.require: lambda a, dtype=None, requirements=None: asarray(a, dtype),
+    np.require: _require,
     np.full: full,
     np.full_like: full_like,
     np.arange: arange,

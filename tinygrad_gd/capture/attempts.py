@@ -107,6 +107,7 @@ def _may_err_unnoticed(survey: Survey) -> bool:
 def _first_attempt(function: Function, args: Sequence[Any], kwargs: Any, root: Trace) -> tuple[bool, Any]:
     """Whether the function worked as it is, and its result. If it didn't, the trace is left as it was."""
     escape, room, guards, alarms = root.escape, root.room, len(root.guards or ()), len(root.alarms or ())
+    decisions = len(root.decisions)
     try:
         result = _attempt(function, args, kwargs, root)
         if not root.guards or not any(map(_holds_data, root.guards[guards:])):
@@ -115,7 +116,7 @@ def _first_attempt(function: Function, args: Sequence[Any], kwargs: Any, root: T
         if not _may_be_our_doing(error):
             raise
     root.escape, root.room = escape, room
-    del (root.guards or [])[guards:], (root.alarms or [])[alarms:]
+    del (root.guards or [])[guards:], (root.alarms or [])[alarms:], root.decisions[decisions:]
     return False, None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -43,6 +43,7 @@ class Trace:
         self.serial = next_serial()
         self.open = True
         self.decisions: list[Node] = []  # the conditions that the user's Python, or a mask, has acted on
+        self.answers: dict[Place, Iterator[Node]] = {}  # in a second run: those to keep from the first
         self.samples: dict[Node, Any] = {}  # for `ops/memory`
 
     def __enter__(self) -> Trace:

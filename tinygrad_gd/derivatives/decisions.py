@@ -6,25 +6,27 @@ gradient, as the branches of a `where` do. At a jump or a pole, the branch that 
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..capture.calls import Argnums, Call, call, positions
 from ..capture.nests import unflatten
+from ..capture.reach import Snapshot
 from ..core.backprop import between
 from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import as_node
 from ..core.tensor import wrap
 from ..core.trace import current
+from ..errors import Place
 from ..ops.logic import EQUALITY, ORDER, comparisons
 from ..rewrite import nudges, ties
 from ..rewrite.patches import with_limit
 from .tape import Tape
 
+MOST_PLACES = 16  # that are tried one by one, at two runs each
 Reader = Callable[[Any], list[Node]]  # a function's result -> the nodes to differentiate
 
 
@@ -38,30 +40,45 @@ def traced(
     outputs = read(made.result)
     if len(root.decisions) == start or root.unread:
         return made, outputs
-    budget, left = 10 * (room - root.room) + 10_000, root.room
-    graph, broken = _broken_ties(made, root.decisions[start:], outputs)
-    if graph is None:
+    decisions = root.decisions[start:]
+    tied = _broken_ties(made, decisions)
+    if not tied or (state := Snapshot(function, args, kwargs)).has_iterators:
         return made, outputs
+    budget, left = 10 * (room - root.room) + 10_000, root.room
 
-    def at(point: list[Value]) -> tuple[Call, list[Node]]:
-        theta = unflatten(made.structure, point)
+    def run(way: int, kept: Collection[Place]) -> tuple[Call, list[Node]]:
+        theta = unflatten(made.structure, nudges.nudged(made.variables, way))
         moved = dict(zip(positions(argnums, len(args)), theta if isinstance(argnums, Iterable) else [theta]))
         root.room = budget  # `while t != 0` may never end over there
+        root.answers = {place: iter([n for n in decisions if n.place == place]) for place in kept}
         again = call(function, [moved.get(k, arg) for k, arg in enumerate(args)], kwargs, argnums)
         root.room = left
         return again, read(again.result)
 
-    with contextlib.suppress(Exception):  # the function may well refuse the other side
-        outputs = _shared(made, outputs, graph, at, any(test.op.name in EQUALITY for test in broken))
-    root.escape, root.room, root.place = None, left, None
+    def sharing(places: Collection[Place]) -> list[Node] | None:
+        """The outputs if the ties at these places share, while the others keep the branch taken."""
+        answers, kept = root.answers, tied.keys() - places
+        try:
+            return _shared(made, outputs, functools.partial(run, kept=kept), any(map(tied.get, places)))
+        except (Exception, SystemExit):  # the function may well refuse the other side
+            return None
+        finally:
+            root.escape, root.room, root.place, root.answers = None, left, None, answers
+
+    shared = sharing(tied)
+    if shared is None and 1 < len(tied) <= MOST_PLACES:  # a guard or a jump must not spoil the other ties
+        alone = {place: found for place in tied if (found := sharing([place]))}
+        shared = sharing(alone) if 1 < len(alone) < len(tied) else next(iter(alone.values()), None)
     del root.decisions[start:]
-    return made, outputs
+    is_repeatable = state.only_logged() and not state.drew_random()
+    return made, shared if shared and is_repeatable else outputs
 
 
-def _broken_ties(
-    made: Call, decisions: list[Node], outputs: list[Node]
-) -> tuple[nudges.Neighbourhood | None, list[Node]]:
-    """The comparisons that tie, and would not if θ moved. A graph that runs again keeps a guard on both."""
+def _broken_ties(made: Call, decisions: list[Node]) -> dict[Place, bool]:
+    """The places of the conditions that tie, and would not if θ moved, and whether it is `==` that does.
+
+    A graph that runs again keeps a guard on both.
+    """
     since, guarded = made.trace.serial, made.trace.root.guards is not None
 
     def is_tied(test: Node, read: Callable[[Node], Value]) -> Value:
@@ -70,55 +87,61 @@ def _broken_ties(
     def any_of(flags: Iterable[Value]) -> bool:
         return bool(functools.reduce(np.logical_or, (x.any() if np.ndim(x) else x for x in flags), False))
 
-    found = dict.fromkeys(test for node in decisions for test in comparisons(node, ORDER + EQUALITY))
-    tests = [test for test in found if any(n.trace and n.trace.serial >= since for n in test.inputs)]
+    found = [(node.place, test) for node in dict.fromkeys(decisions) for test in _tests(node)]
+    tests = [*{test: 0 for _, test in found if any(n.trace and n.trace.serial >= since for n in test.inputs)}]
     if not any_of(is_tied(test, wrap if guarded else evaluate) for test in tests):
-        return None, []
-    order = walk([*tests, *outputs], since)
-    graph = nudges.Neighbourhood(made.variables, order, set(between(made.variables, order)))
+        return {}
+    beside = functools.partial(_neighbourhood(made, tests).nudged, way=1)
     tests = [test for test in tests if any_of([is_tied(test, wrap)])]
-    beside = functools.partial(graph.nudged, way=1)
-    broken = [test for test in tests if any_of([is_tied(test, wrap) & ~is_tied(test, beside)])]
-    return graph if broken else None, broken
+    broken = {test for test in tests if any_of([is_tied(test, wrap) & ~is_tied(test, beside)])}
+    patches = {place for place, test in found if test in broken and test.op.name in EQUALITY}
+    return {place: place in patches for place, test in found if test in broken}
+
+
+def _tests(condition: Node) -> list[Node]:
+    if condition.op.name in ("any", "all"):  # the parts of `if np.any(t > 0)` are its entries
+        (condition,) = condition.inputs
+        while condition.op.name == "astype":
+            (condition,) = condition.inputs
+        condition = condition if condition.dtype == bool else as_node(wrap(condition) != 0)
+    return comparisons(condition, ORDER + EQUALITY)
+
+
+def _neighbourhood(made: Call, nodes: list[Node]) -> nudges.Neighbourhood:
+    order = walk(nodes, made.trace.serial)
+    return nudges.Neighbourhood(made.variables, order, set(between(made.variables, order)))
 
 
 def _shared(
-    made: Call,
-    outputs: list[Node],
-    graph: nudges.Neighbourhood,
-    at: Callable[[list[Value]], tuple[Call, list[Node]]],
-    on_equality: bool,
-) -> list[Node]:
-    runs = {way: at(nudges.nudged(made.variables, way)) for way in (1, -1)}
-    pieces = [ties.piece(ends, run.variables, made.variables, way) for way, (run, ends) in runs.items()]
-    if all(
-        _meets(*nodes)
-        for piece, (_, ends) in zip(pieces, runs.values())
-        for nodes in zip(outputs, piece, ends, strict=True)
-    ):
-        means = [as_node((wrap(ahead) + wrap(behind)) / 2) for ahead, behind in zip(*pieces)]
-        return means if _has_finite_slope(made, means) else outputs
-    if not on_equality:
-        return outputs
-
-    # `if t == 0` may patch a 0/0.
-    shifted = functools.cache(lambda h: at(nudges.shifted(made.variables, h))[1])
-
-    def mended(k: int, node: Node) -> Node:
-        rise, undefined = graph.nudged(node, 1) - graph.nudged(node, -1), np.isnan(wrap(pieces[0][k]))
-        sides = (lambda way: wrap(runs[way][1][k])), (lambda h: wrap(shifted(h)[k]))
-        return as_node(with_limit(wrap(node), undefined, rise, *sides))
-
-    return [mended(k, node) for k, node in enumerate(outputs)]
+    made: Call, outputs: list[Node], run: Callable[[int], tuple[Call, list[Node]]], may_patch: bool
+) -> list[Node] | None:
+    """The mean of the pieces on the two sides, if both meet the outputs at θ with a finite slope."""
+    sides = []
+    for way in 1, -1:
+        again, ends = run(way)
+        if not all(np.all(np.isfinite(wrap(end)) | ~np.isfinite(wrap(n))) for end, n in zip(ends, outputs)):
+            return None
+        side = []
+        for typed, piece, end in zip(outputs, ties.piece(ends, again.variables, made.variables, way), ends):
+            if typed.shape != piece.shape:
+                return None
+            value, meets = wrap(piece), _meets(typed, piece, end)
+            if may_patch and not (np.all(meets) and _has_finite_slope(made, [piece])):  # `if t == 0` at a 0/0
+                graph, everywhere = _neighbourhood(made, [typed, piece]), np.ones(typed.shape, bool)
+                value, meets = with_limit(graph, wrap(typed), everywhere, typed, piece)
+            if not np.all(meets):
+                return None
+            side.append(value)
+        sides.append(side)
+    means = [as_node((ahead + behind) / 2) for ahead, behind in zip(*sides, strict=True)]
+    return means if len(means) == len(outputs) and _has_finite_slope(made, means) else None
 
 
-def _meets(typed: Node, piece: Node, beside: Node) -> bool:
+def _meets(typed: Node, piece: Node, beside: Node) -> Value:
     """Has the piece, taken back to θ, the value that the function gave there?"""
-    if typed.shape != piece.shape:
-        return False
     value, other = wrap(typed), wrap(piece)
-    rounding = np.finfo(typed.dtype).eps ** 0.75 * np.abs(value) + 1e-4 * np.abs(wrap(beside) - other)
-    return bool(np.all(np.abs(other - value) <= rounding))
+    rounding = 8 * np.finfo(typed.dtype).eps * np.abs(value) + 1e-4 * np.abs(wrap(beside) - other)
+    return np.abs(other - value) <= rounding
 
 
 def _has_finite_slope(made: Call, outputs: list[Node]) -> bool:

@@ -40,7 +40,7 @@ def release(node: Node, how: str) -> Value:
             f"This turns a tensor into plain numbers, so `backward` would miss its gradient. Write {_MENDS}, "
             "or use gd.grad, which follows these and SciPy too. For the numbers alone, use `t.value`."
         )
-    return assume(node)
+    return assume(decide(node))
 
 
 def _is_computing(frame: Any) -> bool:
@@ -76,12 +76,14 @@ def _apparent_type(tensor: Tensor) -> type:
     return np.ndarray if tensor.shape else tensor.dtype.type
 
 
-def decide(condition: Node) -> None:
-    """Note that only one side of a condition will be computed, in case it ties."""
-    if condition.trace is not None and condition.dtype == bool:
-        # The parts of `if np.any(t > 0)` are its entries.
-        whole = condition.op.name in ("any", "all")
-        condition.trace.root.decisions.append(condition.inputs[0] if whole else condition)
+def decide(condition: Node) -> Node:
+    """The condition to act on. It is noted that only one side will be computed, in case it ties."""
+    if condition.trace is None or condition.dtype != bool:
+        return condition
+    root = condition.trace.root
+    root.decisions.append(condition)
+    earlier = next(root.answers[condition.place], None) if condition.place in root.answers else None
+    return earlier if earlier is not None and earlier.shape == condition.shape else condition
 
 
 def _truth(self: Tensor) -> bool:
@@ -92,7 +94,7 @@ def _truth(self: Tensor) -> bool:
             if source.trace is not None and source.trace.differentiating:
                 release(source, "a test inside one of NumPy's functions")
     elif not caller.startswith("tinygrad_gd.") or caller.startswith("tinygrad_gd.capture"):
-        decide(node)
+        node = decide(node)
     return bool(assume(node))
 
 
@@ -105,7 +107,6 @@ def _index(self: Tensor) -> int:
 def _array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Any:
     masked = sys._getframe(1).f_globals.get("__name__") == "numpy.ma.core"
     how = "a masked array (use its `.filled(np.nan)`)" if masked else "its conversion to a plain array"
-    decide(self.node)
     return np.array(release(self.node, how), dtype)
 
 
@@ -116,7 +117,7 @@ def _text(self: Tensor, text: str) -> str:
 
 _EXITS: dict[str, Any] = {
     "__bool__": _truth,
-    "__int__": lambda self: int(assume((np.trunc(self) if self.dtype.kind == "f" else self).node)),
+    "__int__": lambda self: int(assume(np.trunc(self).node if self.dtype.kind == "f" else decide(self.node))),
     "__index__": _index,
     "__float__": lambda self: float(release(self.node, "float(), a math function or a plain array's entry")),
     "__complex__": lambda self: complex(release(self.node, "complex()")),

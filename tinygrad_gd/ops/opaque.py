@@ -56,7 +56,7 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     nodes: list[Node] = []
     form = _take_arrays((tuple(args), tuple(kwargs.items())), nodes)
     if function in (np.nonzero, np.flatnonzero, np.argwhere):
-        decide(nodes[0])
+        nodes[0] = decide(nodes[0] if nodes[0].dtype == bool else as_node(wrap(nodes[0]) != 0))
     if (active := current.get()) and (unread := active.root.unread):
         waiting = unread.defer(OPAQUE, tuple(nodes), {"function": function, "form": form, "part": None})
         if waiting is not None:

@@ -12,7 +12,10 @@ import numpy as np
 from ..core.graph import Node, Shape, Value
 from ..core.op import MASKED, Op, as_tensor
 from ..core.table import TABLE, implements
+from ..core.tensor import Tensor
 from ..errors import InputError
+from .exits import decide
+from .memory import in_rule
 
 LARGE, BLOCKS = 256, 6  # from this size, triangles are cut into blocks, to skip those that hold only zeros
 
@@ -29,6 +32,16 @@ def _product_shape(a: Shape, b: Shape) -> Shape:
 
 class _Matmul(Op):
     """For C = A @ B, dA = dC @ B.T and dB = A.T @ dC. A row or column that the cost drops is left out."""
+
+    def __call__(self, *operands: Value, **settings: Any) -> Value:
+        for operand in operands:  # `z @ (z > 0)` selects, as `z[z > 0].sum()` does
+            if type(operand) is Tensor:
+                node = operand.node
+                while node.op.name in ("astype", "reshape", "transpose"):
+                    (node,) = node.inputs
+                if node.dtype.kind == "b" and not in_rule():
+                    decide(node)
+        return Op.__call__(self, *operands, **settings)
 
     def pull(
         self, i: int, node: Node, upstream: Value, mask: Value, out: Value, inputs: Sequence[Value]

@@ -56,7 +56,7 @@ def dispatch(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         result = detached(ours(*args, **kwargs), args, kwargs)
         return as_0d(result) if function in _NEVER_SCALAR and _called_by_user() else result
     except TypeError as error:
-        why = None if isinstance(error, Error) else _mismatch(function, ours, args, kwargs)
+        why = None if isinstance(error, Error) else mismatch(function, ours, args, kwargs)
         if why is None:
             raise
     return unknown(function, args, kwargs, why)  # on data alone, any keyword will do
@@ -70,12 +70,10 @@ def _called_by_user() -> bool:
     return not frame.f_globals.get("__name__", "").startswith(("tinygrad_gd.ops", "tinygrad_gd.rewrite"))
 
 
-def _mismatch(function: Any, ours: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Error | None:
+def mismatch(function: Any, ours: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Error | None:
     try:
         inspect.signature(ours).bind(*args, **kwargs)
-    except TypeError as mismatch:
-        message = (
-            f"{name_of(function)} can't be differentiated as called: {mismatch}. Leave that argument out."
-        )
+    except TypeError as error:
+        message = f"{name_of(function)} can't be differentiated as called: {error}. Leave that argument out."
         return UnsupportedError(message)
     return None

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture.calls import Argnums, as_cost, positions, run
+from ..capture.calls import Argnums, argument_names, as_cost, positions, run
 from ..core.graph import Node, Value, evaluate
 from ..core.op import as_node
 from ..core.tensor import Tensor, wrap
@@ -53,7 +52,8 @@ class FlatCost:
             if not isinstance(theta, tuple | list) or len(theta) != wanted:
                 raise KindError(f"With argnums={argnums}, give a tuple of {wanted} starting values.")
             theta = _Arguments(theta)
-        names = [_argument_name(function, k) for k in self.positions]
+        names = [argument_names(function, k + 1)[k] for k in self.positions]
+        names = [name if name.isidentifier() else "theta" for name in names]
         self.layout = Layout(theta, names if self.several else names[0])
         if self.several:
             self.layout.structure = tuple, *self.layout.structure[1:]
@@ -78,14 +78,6 @@ class FlatCost:
 
 class _Arguments(tuple[Any, ...]):
     """A tuple that is never taken for one array, even if it holds only numbers."""
-
-
-def _argument_name(function: Any, position: int) -> str:
-    try:
-        parameter = list(inspect.signature(function).parameters.values())[position]
-    except (ValueError, TypeError, IndexError):
-        return "theta"
-    return "theta" if parameter.kind > parameter.POSITIONAL_OR_KEYWORD else parameter.name
 
 
 @contextlib.contextmanager

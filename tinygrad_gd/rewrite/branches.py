@@ -76,22 +76,37 @@ def has_no_pole(branches: Sequence[Node], live: Collection[Node]) -> Iterator[Va
 
     `where(d2 > 0, sqrt(d2), 0)` ties at 0, but it was written to drop the pole there, so it must not share.
     """
-    found = dict.fromkeys((n for n in branches if n in live), True)  # node -> do its entries line up?
-    waiting = list(found)
-    for node in waiting:  # the list grows as we go
-        pointwise = node.op.pointwise
-        if len(waiting) < REACH and (pointwise or isinstance(node.op, Linear)):
-            for source in node.inputs[:REACH]:
-                if source in live and source not in found:
-                    found[source] = found[node] and pointwise
-                    waiting.append(source)
-        if isinstance(node.op, Elementwise) and pointwise and not _is_regular(node):
+    for node, lined_up in _steps_to(branches, live).items():
+        if isinstance(node.op, Elementwise) and node.op.pointwise and not _is_regular(node):
             for i, source in enumerate(node.inputs):
                 slope = (
                     node.op.local(i, node, wrap(node), [*map(wrap, node.inputs)]) if source in live else None
                 )
                 if slope is not None:
-                    yield np.isfinite(slope) if found[node] else np.all(np.isfinite(slope))
+                    yield np.isfinite(slope) if lined_up else np.all(np.isfinite(slope))
+
+
+def divides(branch: Node, live: Collection[Node]) -> bool:
+    """Could θ make one of the steps towards this branch divide by zero?"""
+    return any(
+        node.op.name == "reciprocal"
+        or (node.op.name == "divide" and node.inputs[1] in live)
+        or (node.op.name == "power" and node.inputs[0] in live and (known(node.inputs[1]) or 0) < 0)
+        for node in _steps_to([branch], live)
+    )
+
+
+def _steps_to(branches: Sequence[Node], live: Collection[Node]) -> dict[Node, bool]:
+    """The last steps towards the branches, and whether the entries of each line up with theirs."""
+    found = dict.fromkeys((n for n in branches if n in live), True)
+    waiting = list(found)
+    for node in waiting:  # the list grows as we go
+        if len(waiting) < REACH and (node.op.pointwise or isinstance(node.op, Linear)):
+            for source in node.inputs[:REACH]:
+                if source in live and source not in found:
+                    found[source] = found[node] and node.op.pointwise
+                    waiting.append(source)
+    return found
 
 
 def _is_regular(node: Node) -> bool:

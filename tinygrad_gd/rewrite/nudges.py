@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,28 +15,31 @@ from ..ops.arithmetic import STOP_GRADIENT
 from ..ops.ordering import SORTING_ORDER
 
 
-def shifted(variables: Sequence[Node], h: float) -> list[Value]:
-    """θ + hd, with the gradient of θ. No entry of d is near 0, so a tie in any one parameter is broken."""
+def _shifted(variables: Sequence[Node], h: float, times: float, dtype: Any = None) -> list[Value]:
+    """θ + times hd, with the gradient of θ. No entry of d is near 0, so a tie in any one parameter is broken.
+
+    An entry that is not 0 moves in proportion to its size, and keeps its sign.
+    """
     points = []
     for k, theta in enumerate(map(wrap, variables)):
-        draw = np.random.default_rng(k).uniform(-0.5, 0.5, theta.shape)
-        step = np.asarray(h * (draw + np.copysign(0.5, draw)), theta.dtype)
-        points.append(theta + (1 + np.abs(STOP_GRADIENT(theta))) * step)
+        draw, held = np.random.default_rng(k).uniform(-0.5, 0.5, theta.shape), STOP_GRADIENT(theta)
+        direction = np.asarray(times * (draw + np.copysign(0.5, draw)), dtype or theta.dtype)
+        points.append(theta + np.where(held == 0, h, min(h, 1 / 16) * np.abs(held)) * direction)
     return points
 
 
 def nudged(variables: Sequence[Node], way: int) -> list[Value]:
     """θ + way εd, as a constant. ε² is still above rounding, so a tie of squares is broken too."""
     eps = max(float(np.finfo(variable.dtype).eps) for variable in variables)
-    return [STOP_GRADIENT(point) for point in shifted(variables, way * 4 * eps**0.5)]
+    return [STOP_GRADIENT(point) for point in _shifted(variables, 4 * eps**0.5, way)]
 
 
 class Neighbourhood:
-    """The nodes of `order` at other points. Only the steps to those asked for are recorded, and only once."""
+    """The nodes of `order` at other points. Only the steps to those asked for are recorded."""
 
     def __init__(self, variables: Sequence[Node], order: Sequence[Node], live: Collection[Node]) -> None:
         self.variables, self.order, self.live = variables, order, live
-        self._points: dict[float, dict[Node, Node]] = {}
+        self._points: dict[int, dict[Node, Node]] = {}
 
     @functools.cached_property
     def _varying(self) -> set[Node]:
@@ -61,10 +65,11 @@ class Neighbourhood:
             self._points[way] = dict(zip(self.variables, map(as_node, nudged(self.variables, way))))
         return self._at(node, self._points[way])
 
-    def shifted(self, node: Node, h: float) -> Value:
-        if h not in self._points:
-            self._points[h] = dict(zip(self.variables, map(as_node, shifted(self.variables, h))))
-        return self._at(node, self._points[h])
+    def shifted(self, node: Node, h: float, times: float) -> Value:
+        """With its gradient, and in 64 bits. There may be many such points, so none is kept."""
+        return self._at(
+            node, dict(zip(self.variables, map(as_node, _shifted(self.variables, h, times, float))))
+        )
 
     def _at(self, node: Node, done: dict[Node, Node]) -> Value:
         waiting = [node]

@@ -1,21 +1,28 @@
-"""A patch over one point, as in `where(t == 0, 1, t / expm1(t))`, gets the slope of the formula around it."""
+"""A patch over one point, as in `where(t == 0, 1, t / expm1(t))`, gets the slope of the formula around it.
+
+The formula is extrapolated to the point from both sides. A long step suffers from its bending, and a short
+one from rounding. What is long depends on the data, so each entry gets the best step of a ladder.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..core.graph import Node, Value
+from ..core.graph import Node, Value, evaluate
 from ..core.tensor import wrap
-from ..core.trace import current
-from ..ops.arithmetic import DIVIDE
-from .branches import has_no_pole
+from ..core.trace import assume, current
+from ..ops.arithmetic import STOP_GRADIENT
+from .branches import divides, has_no_pole
 from .nudges import Neighbourhood
 
-STEPS = (1e-2, 1e-3, 1e-4, 1e-5)  # a long step is least spoiled by rounding, if the formula bends slowly
-WEIGHTS = {1: 3 / 2, 2: -3 / 5, 3: 1 / 10}  # Richardson's, for f(0) from the means of f(±kh), with error h⁶
+FIRST_STEP, RATIO, RUNGS = 2.0**-7, 8.0, 13  # from 10⁻¹⁴ to 10⁹
+SQUARES = (1, 3, 7, 13)  # of the multiples of a step, which no period of a sine can fit
+SURE, SMOOTH = 1e-6, 1e-4  # the doubt below which the search may stop, and above which there is no limit
 
 
 def patched(graph: Neighbourhood, node: Node, inputs: list[Value]) -> Value:
@@ -28,8 +35,8 @@ def patched(graph: Neighbourhood, node: Node, inputs: list[Value]) -> Value:
     trace, is_complex = current.get(), any(n.dtype.kind == "c" for n in test.inputs)
     if formula not in graph.live or not graph.varies(test) or is_complex or (trace and trace.root.unread):
         return None
-    divides = any(n.op is DIVIDE and n.inputs[1] in graph.live for n in (formula, *formula.inputs))
-    if not np.any(at if divides else at & (wrap(patch) == wrap(formula))):
+    singular = divides(formula, graph.live)
+    if not np.any(at if singular else at & (wrap(patch) == wrap(formula))):
         return None
     at = at & (graph.nudged(test, 1) != wrap(test))  # θ can't move the diagonal of a table of distances
     if not np.any(at):
@@ -39,37 +46,79 @@ def patched(graph: Neighbourhood, node: Node, inputs: list[Value]) -> Value:
     needless = at & (ahead != behind) & (value == general)
     needless = functools.reduce(np.logical_and, has_no_pole([formula], graph.live), needless)
     result = np.where(needless, general, node.op(*inputs))
-    if not divides:
-        return result
-    rise = graph.nudged(patch, 1) - graph.nudged(patch, -1)
-    sides = functools.partial(graph.nudged, node), functools.partial(graph.shifted, node)
-    return with_limit(result, at & ~needless, rise, *sides)
+    return with_limit(graph, result, at & ~needless, patch, formula)[0] if singular else result
 
 
 def with_limit(
-    here: Value, at: Value, rise: Value, nudged: Callable[[int], Value], shifted: Callable[[float], Value]
-) -> Value:
-    """`here`, but extrapolated from both sides at those of the entries `at` that patch a smooth function.
+    graph: Neighbourhood, here: Value, at: Value, patch: Node, formula: Node
+) -> tuple[Value, Value]:
+    """`here`, with the derivatives of `formula` at those of the entries `at` that it passes through smoothly.
 
-    The callables give the function at θ + way εd and at θ + hd. `rise` is what the patch itself gains between
-    the two nudges. If the patch plainly lacks its slope, and no limit is found, the slope is NaN.
+    It also gives those entries. `patch` is what `here` was computed from.
     """
-    eps, size = np.finfo(here.dtype).eps, 1 + np.abs(here)
-    ahead, behind = nudged(1), nudged(-1)
-    gain = np.abs(ahead - behind)
-    lacking = (np.abs(ahead - behind - rise) > gain / 2) & (gain > 16 * eps * np.abs(here))
-    smooth = (np.abs(ahead + behind - 2 * here) < gain / 2) & (gain < 0.01 * size)
-    trace = current.get()
-    if not (trace and trace.differentiating):  # else the curvature matters too, and no nudge can show it
-        at = at & (lacking | ~smooth) & (gain > 0)
-    result = np.where(at & lacking & smooth, here * np.nan, here)
-    for h in (h * (eps / np.finfo(float).eps) ** (1 / 8) for h in STEPS):
-        if not np.any(at):
+    at = at & ~np.isinf(wrap(formula)) & ~np.isnan(graph.nudged(formula, 1) + graph.nudged(formula, -1))
+    found: Value = np.False_
+    if not np.any(at):
+        return here, found
+    trace, value = current.get(), STOP_GRADIENT(here)
+    steps, doubts = _best_steps(graph, formula, evaluate(value.node), evaluate(at.node))
+    for step in np.unique(steps[doubts <= SMOOTH]).tolist():
+        fit, entries = _fit(_around(graph, formula, step), value), (steps == step) & (doubts <= SMOOTH)
+        assume((~entries | (fit.doubt <= 100 * doubts + 1e-12)).all().node)  # other data may need other steps
+        meets = lacking = at & entries & fit.meets
+        if not (trace and trace.differentiating):  # the patch may have the slope already, and it is exact
+            own = _fit(_around(graph, patch, step), value)
+            lacking = meets & (np.abs(fit.rise - own.rise) > 4 * fit.error)
+        here = np.where(lacking, value + (fit.limit - STOP_GRADIENT(fit.limit)), here).astype(here.dtype)
+        found = found | meets
+    assume(at.node)
+    return here, found
+
+
+class _Fit(NamedTuple):
+    limit: Value
+    rise: Value  # the slope there, times the step
+    error: Value
+    doubt: Value  # the error, as a part of how much the formula varies over the steps
+    meets: Value
+
+
+def _around(graph: Neighbourhood, node: Node, step: float) -> list[tuple[Value, Value]]:
+    return [(graph.shifted(node, step, k**0.5), graph.shifted(node, step, -(k**0.5))) for k in SQUARES]
+
+
+def _at_zero(values: Sequence[Value]) -> Value:
+    """An even function at 0, from its values at the first few multiples: Lagrange's polynomial in h²."""
+    squares = SQUARES[: len(values)]
+    return sum(math.prod(j / (j - k) for j in squares if j != k) * x for k, x in zip(squares, values))
+
+
+def _fit(sides: Sequence[tuple[Value, Value]], here: Value) -> _Fit:
+    means = [(ahead + behind) / 2 for ahead, behind in sides]
+    rises = [(ahead - behind) / (2 * k**0.5) for k, (ahead, behind) in zip(SQUARES, sides)]
+    limit, rise = _at_zero(means), _at_zero(rises)
+    rounding = np.finfo(float).eps * np.abs(limit)
+    error = np.abs(limit - _at_zero(means[:-1])) + np.abs(rise - _at_zero(rises[:-1])) + rounding
+    variation = SQUARES[-1] ** 0.5 * np.abs(rises[-1]) + np.abs(means[-1] - means[0])
+    slack = np.finfo(here.dtype).eps ** (2 / 3) * (np.abs(here) + variation)
+    meets = np.isfinite(error) & (np.abs(limit - here) <= 10 * error + slack)
+    is_flat = meets & (variation <= 4 * rounding)
+    return _Fit(limit, rise, error, np.where(is_flat, 0, error / variation), meets)
+
+
+def _best_steps(graph: Neighbourhood, formula: Node, here: Value, at: Value) -> tuple[Value, Value]:
+    """For each entry, the step with the least doubt, and that doubt. The search goes outwards."""
+    shape = np.broadcast_shapes(here.shape, at.shape)
+    rungs, doubts = np.zeros(shape), np.full(shape, np.inf)
+    far = evaluate(graph.shifted(formula, FIRST_STEP * RATIO**RUNGS, 1).node)
+    varies = np.abs(far - here) > SURE * np.abs(here)
+    for reach in range(RUNGS + 1):
+        for rung in {-reach, reach}:
+            sides = _around(graph, formula, FIRST_STEP * RATIO**rung)
+            doubt = _fit([(evaluate(a.node), evaluate(b.node)) for a, b in sides], here).doubt
+            doubt = np.where((doubt == 0) & (varies | (rung != 0)), np.inf, doubt)  # the step is too short
+            better = at & (doubt < doubts)
+            rungs, doubts = np.where(better, rung, rungs), np.where(better, doubt, doubts)
+        if np.all(~at | (doubts == 0) | ((doubts <= SURE) & (np.abs(rungs) < reach))):
             break
-        sides = {k: (shifted(k * h), shifted(-k * h)) for k in WEIGHTS}
-        limit = sum(weight / 2 * (sides[k][0] + sides[k][1]) for k, weight in WEIGHTS.items())
-        near, far = (np.abs(sides[k][0] - sides[k][1]) for k in (1, 3))
-        tolerance = eps ** (2 / 3) * (np.abs(here) + np.abs(sides[3][0]))
-        found = at & (np.abs(limit - here) <= tolerance) & (near <= far / 2 + tolerance)  # no jump, no pole
-        result, at = np.where(found, limit, result), at & ~found
-    return result
+    return np.asarray(FIRST_STEP * RATIO**rungs), doubts

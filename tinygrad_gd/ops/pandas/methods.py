@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core.op import as_tensor
 from ...core.table import Function
 from ...core.tensor import Tensor
 from .arguments import BEFORE_PANDAS_3, call_as, unsupported
@@ -60,15 +61,19 @@ def _condition(self: Any, cond: Any, axis: Any) -> Any:
     cond = cond(self) if callable(cond) else cond
     if np.ndim(cond) < self.ndim and (axis == 1 or not hasattr(cond, "axes")):
         raise unsupported("condition that is not shaped like the table")
-    return _matched(self, cond, 0)
+    return as_tensor(_matched(self, cond, 0))
 
 
 def where(self: Any, cond: Any, other: Any = np.nan, axis: Any = None) -> Any:
-    return self.like(np.where(_condition(self, cond, axis) == 1, bare(self), _matched(self, other, axis)))
+    cond = _condition(self, cond, axis)
+    return self.like(
+        np.where(cond if cond.dtype == bool else cond == 1, bare(self), _matched(self, other, axis))
+    )
 
 
 def mask(self: Any, cond: Any, other: Any = np.nan, axis: Any = None) -> Any:
-    return where(self, _condition(self, cond, axis) == 0, other, axis)
+    cond = _condition(self, cond, axis)
+    return where(self, ~cond if cond.dtype == bool else cond == 0, other, axis)
 
 
 def clip(self: Any, lower: Any = None, upper: Any = None, axis: Any = None) -> Any:

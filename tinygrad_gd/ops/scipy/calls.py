@@ -14,9 +14,9 @@ from ...core.op import as_array, as_node, holds_tensor
 from ...core.table import TABLE, F, Function
 from ...core.tensor import wrap
 from ...core.trace import assume, current
-from ...errors import Error, UnsupportedError, name_of
+from ...errors import Error, UnsupportedError
 from ..opaque import unknown
-from ..routing import lookup
+from ..routing import lookup, mismatch
 
 
 def stands_for(*functions: Any, always: bool = False) -> Callable[[F], F]:
@@ -36,20 +36,12 @@ def _call(function: Any, ours: Function, always: bool, /, *args: Any, **kwargs: 
     try:
         return ours(*args, **kwargs)
     except TypeError as error:
-        why = error if isinstance(error, UnsupportedError) else _mismatch(function, ours, args, kwargs)
+        why = error if isinstance(error, UnsupportedError) else mismatch(function, ours, args, kwargs)
         if why is None:
             raise
     if always:
         raise why
     return unknown(function, args, kwargs, why)  # on data alone, no derivative is needed
-
-
-def _mismatch(function: Any, ours: Function, args: Any, kwargs: Any) -> Error | None:
-    try:
-        inspect.signature(ours).bind(*args, **kwargs)
-    except TypeError as mismatch:
-        return unsupported(f"{name_of(function)} as called ({mismatch})", "Leave that argument out.")
-    return None
 
 
 def on_tensors(callback: Any) -> Function:
