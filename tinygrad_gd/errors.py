@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 import linecache
 import os
 import re
@@ -57,6 +59,15 @@ def line_of(place: Place) -> Line | None:
     code, offset = place
     numbers = (number for start, end, number in code.co_lines() if start <= offset < end)
     return Line(code.co_filename, next(numbers, None) or code.co_firstlineno)
+
+
+@functools.lru_cache(1024)
+def span_of(place: Place) -> Any:
+    """The file, lines and columns of an expression, which stay the same when a function is recompiled."""
+    if place is None or isinstance(place, Line):
+        return place
+    code, offset = place
+    return code.co_filename, next(itertools.islice(code.co_positions(), offset // 2, None))
 
 
 def name_of(function: Any) -> str:

@@ -26,7 +26,7 @@ class Replay:
     ) -> None:
         slots = {node: k for k, node in enumerate(inputs)}
         self.start: list[Value] = [None] * len(inputs)
-        steps = []
+        steps, made = [], dict[Any, int]()
         for node in order:
             if node in slots:
                 continue
@@ -34,10 +34,13 @@ class Replay:
             if idle or node.op is VARIABLE:
                 slots[node] = slots[node.inputs[0]]
                 continue
-            slots[node] = len(self.start)
-            self.start.append(None if node.inputs else node.value)
-            if node.inputs:
-                steps.append((node, [slots[n] for n in node.inputs]))
+            sources = [slots[n] for n in node.inputs]
+            slots[node] = _shared_slot(node, sources, made, len(self.start))
+            if slots[node] == len(self.start):
+                fixed = node.op.pure and all(self.start[k] is not None for k in sources)
+                self.start.append(node.value if fixed or not sources else None)
+                if sources and self.start[-1] is None:
+                    steps.append((node, sources))
         self.outputs, self.flags = [slots[n] for n in outputs], [slots[n] for n in flags]
         self.steps: list[tuple[Any, ...]] = []
         needed = {*self.outputs, *self.flags}
@@ -66,3 +69,13 @@ class Replay:
             return GUARD, []
         status = sum([1 << bit for bit, flag in enumerate(self.flags) if not values[flag]])
         return status, [np.array(values[slot])[()] for slot in self.outputs]
+
+
+def _shared_slot(node: Node, sources: list[int], made: dict[Any, int], free: int) -> int:
+    """The slot of an earlier node that is the same step on the same values, or else the free one."""
+    if not sources:
+        return made.setdefault(repr(node.value), free) if type(node.value) in (int, float) else free
+    try:
+        return made.setdefault((node.op, *sources, *node.settings.items()), free) if node.op.infer else free
+    except (TypeError, ValueError):  # a setting of one of the user's calls can't be hashed or compared
+        return free

@@ -43,7 +43,7 @@ class Trace:
         self.serial = next_serial()
         self.open = True
         self.decisions: list[Node] = []  # the conditions that the user's Python, or a mask, has acted on
-        self.answers: dict[Place, Iterator[Node]] = {}  # in a second run: those to keep from the first
+        self.answers: dict[Any, Iterator[Node]] = {}  # in a second run: those to keep from the first
         self.samples: dict[Node, Any] = {}  # for `ops/memory`
 
     def __enter__(self) -> Trace:
@@ -58,11 +58,11 @@ class Trace:
             gc.enable()
 
     def grown(self) -> None:
-        if self.open and self.room <= 0:
+        if self.open and (self.room <= 0 or len(self.decisions) > MAX_NODES // 5):
             raise self.refuse(
                 LimitError(
-                    f"The graph has passed {MAX_NODES:,} nodes. Is there a loop that never ends? If not, "
-                    "write the loop over rows as array operations, which take one node each."
+                    f"The graph has passed {MAX_NODES:,} nodes, or a fifth as many branches. Is there a loop "
+                    "that never ends? If not, write it as array operations, which take one node each."
                 )
             )
         if self.open and gc.isenabled():  # a graph has no cycles, and looking for them triples the time

@@ -7,8 +7,8 @@ gradient, as the branches of a `where` do. At a jump or a pole, the branch that 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +20,19 @@ from ..core.graph import Node, Value, evaluate, walk
 from ..core.op import as_node
 from ..core.tensor import wrap
 from ..core.trace import current
-from ..errors import Place
+from ..errors import span_of
 from ..ops.logic import EQUALITY, ORDER, comparisons
 from ..rewrite import nudges, ties
 from ..rewrite.patches import with_limit
 from .tape import Tape
 
-MOST_PLACES = 16  # that are tried one by one, at two runs each
+MOST_TIES = 16  # that are tried one by one, at two runs each
 Reader = Callable[[Any], list[Node]]  # a function's result -> the nodes to differentiate
+
+
+class Tie(NamedTuple):
+    spans: set[Any]  # the expressions that test it, as `z > 0` does twice in `z[z > 0] * w[z > 0]`
+    on_equality: bool
 
 
 def traced(
@@ -46,39 +51,38 @@ def traced(
         return made, outputs
     budget, left = 10 * (room - root.room) + 10_000, root.room
 
-    def run(way: int, kept: Collection[Place]) -> tuple[Call, list[Node]]:
+    def run(way: int, kept: set[Any]) -> tuple[Call, list[Node]]:
         theta = unflatten(made.structure, nudges.nudged(made.variables, way))
         moved = dict(zip(positions(argnums, len(args)), theta if isinstance(argnums, Iterable) else [theta]))
         root.room = budget  # `while t != 0` may never end over there
-        root.answers = {place: iter([n for n in decisions if n.place == place]) for place in kept}
+        root.answers = {span: iter([n for n in decisions if span_of(n.place) == span]) for span in kept}
         again = call(function, [moved.get(k, arg) for k, arg in enumerate(args)], kwargs, argnums)
         root.room = left
         return again, read(again.result)
 
-    def sharing(places: Collection[Place]) -> list[Node] | None:
-        """The outputs if the ties at these places share, while the others keep the branch taken."""
-        answers, kept = root.answers, tied.keys() - places
+    def sharing(chosen: list[Tie]) -> list[Node] | None:
+        """The outputs if these ties share, while the others keep the branch taken."""
+        answers, kept = root.answers, {span for tie in tied if tie not in chosen for span in tie.spans}
         try:
-            return _shared(made, outputs, functools.partial(run, kept=kept), any(map(tied.get, places)))
+            return _shared(
+                made, outputs, functools.partial(run, kept=kept), any(t.on_equality for t in chosen)
+            )
         except (Exception, SystemExit):  # the function may well refuse the other side
             return None
         finally:
             root.escape, root.room, root.place, root.answers = None, left, None, answers
 
     shared = sharing(tied)
-    if shared is None and 1 < len(tied) <= MOST_PLACES:  # a guard or a jump must not spoil the other ties
-        alone = {place: found for place in tied if (found := sharing([place]))}
-        shared = sharing(alone) if 1 < len(alone) < len(tied) else next(iter(alone.values()), None)
+    if shared is None and 1 < len(tied) <= MOST_TIES:  # a guard or a jump must not spoil the other ties
+        sound = [tie for tie in tied if sharing([tie])]
+        shared = sharing(sound) if sound else None
     del root.decisions[start:]
     is_repeatable = state.only_logged() and not state.drew_random()
     return made, shared if shared and is_repeatable else outputs
 
 
-def _broken_ties(made: Call, decisions: list[Node]) -> dict[Place, bool]:
-    """The places of the conditions that tie, and would not if θ moved, and whether it is `==` that does.
-
-    A graph that runs again keeps a guard on both.
-    """
+def _broken_ties(made: Call, decisions: list[Node]) -> list[Tie]:
+    """The comparisons that tie, and would not if θ moved. A graph that runs again keeps a guard on both."""
     since, guarded = made.trace.serial, made.trace.root.guards is not None
 
     def is_tied(test: Node, read: Callable[[Node], Value]) -> Value:
@@ -90,12 +94,22 @@ def _broken_ties(made: Call, decisions: list[Node]) -> dict[Place, bool]:
     found = [(node.place, test) for node in dict.fromkeys(decisions) for test in _tests(node)]
     tests = [*{test: 0 for _, test in found if any(n.trace and n.trace.serial >= since for n in test.inputs)}]
     if not any_of(is_tied(test, wrap if guarded else evaluate) for test in tests):
-        return {}
+        return []
     beside = functools.partial(_neighbourhood(made, tests).nudged, way=1)
     tests = [test for test in tests if any_of([is_tied(test, wrap)])]
     broken = {test for test in tests if any_of([is_tied(test, wrap) & ~is_tied(test, beside)])}
-    patches = {place for place, test in found if test in broken and test.op.name in EQUALITY}
-    return {place: place in patches for place, test in found if test in broken}
+    gaps, is_equality = (
+        dict[Any, float](),
+        dict[Any, bool](),
+    )  # a tie opens by one gap, wherever tested
+    for place, test in found:
+        if test in broken:
+            span, (a, b) = span_of(place), (evaluate(beside(n).node) for n in test.inputs)
+            gap = np.max(np.abs(a - b), where=is_tied(test, evaluate), initial=0)
+            gaps[span] = max(gaps.get(span, 0), gap)
+            is_equality[span] = is_equality.get(span) or test.op.name in EQUALITY
+    groups = [{span for span in gaps if gaps[span] == gap} for gap in dict.fromkeys(gaps.values())]
+    return [Tie(spans, any(map(is_equality.get, spans))) for spans in groups]
 
 
 def _tests(condition: Node) -> list[Node]:
@@ -119,7 +133,7 @@ def _shared(
     sides = []
     for way in 1, -1:
         again, ends = run(way)
-        if not all(np.all(np.isfinite(wrap(end)) | ~np.isfinite(wrap(n))) for end, n in zip(ends, outputs)):
+        if not may_patch and any(not end.shape and np.isinf(wrap(end)) for end in ends):  # a guard
             return None
         side = []
         for typed, piece, end in zip(outputs, ties.piece(ends, again.variables, made.variables, way), ends):
@@ -141,7 +155,7 @@ def _meets(typed: Node, piece: Node, beside: Node) -> Value:
     """Has the piece, taken back to θ, the value that the function gave there?"""
     value, other = wrap(typed), wrap(piece)
     rounding = 8 * np.finfo(typed.dtype).eps * np.abs(value) + 1e-4 * np.abs(wrap(beside) - other)
-    return np.abs(other - value) <= rounding
+    return (np.abs(other - value) <= rounding) & np.isfinite(rounding)
 
 
 def _has_finite_slope(made: Call, outputs: list[Node]) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import itertools
 import linecache
 import re
 import sys
@@ -15,7 +14,7 @@ from ..core.graph import Node, Value, evaluate
 from ..core.table import TABLE, implements
 from ..core.tensor import Tensor
 from ..core.trace import assume, current
-from ..errors import LIBRARIES, EscapeError, KindError
+from ..errors import LIBRARIES, EscapeError, KindError, span_of
 
 _OURS = ("tinygrad_gd", "numpy", "pandas")  # the frames to look past
 
@@ -50,8 +49,8 @@ def _is_computing(frame: Any) -> bool:
     if frame is None or package == "scipy":
         return frame is not None
     code, offset = frame.f_code, frame.f_lasti
-    line, _, column, _ = next(itertools.islice(code.co_positions(), offset // 2, None))
-    text = linecache.getline(code.co_filename, line or 0).encode()
+    file, (line, _, column, _) = span_of((code, offset))
+    text = linecache.getline(file, line or 0).encode()
     return dis.opname[code.co_code[offset]] == "BINARY_OP" or bool(_COMPUTES.match(text, column or 0))
 
 
@@ -82,7 +81,7 @@ def decide(condition: Node) -> Node:
         return condition
     root = condition.trace.root
     root.decisions.append(condition)
-    earlier = next(root.answers[condition.place], None) if condition.place in root.answers else None
+    earlier = next(root.answers.get(span_of(condition.place), iter(())), None) if root.answers else None
     return earlier if earlier is not None and earlier.shape == condition.shape else condition
 
 

@@ -19,6 +19,7 @@ from ..ops.memory import COPY
 from ..ops.products import MATMUL
 from ..ops.reductions import MEAN, SUM, count, kept
 from ..ops.shapes import RESHAPE, TRANSPOSE
+from ..rewrite.stabilise import is_same
 
 
 class Term(NamedTuple):
@@ -106,28 +107,18 @@ def _unmoved(node: Node) -> Node:
     return node
 
 
-def _same(a: Node, b: Node, depth: int = 8) -> bool:
-    """Are these one value, perhaps typed twice, as in (X @ w - y) @ (X @ w - y)?"""
-    if a is b or a.op is not b.op or a.shape != b.shape or not depth:
-        return a is b
-    if not a.inputs:
-        return a.op.name == "constant" and bool(np.array_equal(a.value, b.value))
-    alike = a.settings == b.settings and len(a.inputs) == len(b.inputs) and a.op.name != "variable"
-    return alike and all(_same(x, y, depth - 1) for x, y in zip(a.inputs, b.inputs))
-
-
 def _root(node: Node) -> Node | None:
     """r, if the node is r², r * r or r @ r."""
     if node.op is SQUARE or (node.op is POWER and known(node.inputs[1]) == 2):
         root = node.inputs[0]
         real = root.op.name == "absolute" and root.inputs[0].dtype.kind == "f"
         return root.inputs[0] if real or (root.op.name == "norm" and not root.shape) else root
-    if node.op is MULTIPLY and _same(node.inputs[0], node.inputs[1]):
+    if node.op is MULTIPLY and is_same(node.inputs[0], node.inputs[1]):
         return node.inputs[0]
     if (
         node.op is MATMUL
         and math.prod(node.shape) == 1
-        and _same(_unmoved(node.inputs[0]), _unmoved(node.inputs[1]))
+        and is_same(_unmoved(node.inputs[0]), _unmoved(node.inputs[1]))
     ):
         return node.inputs[1]
     return None

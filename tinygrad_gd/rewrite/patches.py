@@ -56,7 +56,8 @@ def with_limit(
 
     It also gives those entries. `patch` is what `here` was computed from.
     """
-    at = at & ~np.isinf(wrap(formula)) & ~np.isnan(graph.nudged(formula, 1) + graph.nudged(formula, -1))
+    near = [graph.shifted(formula, h, 1) + graph.shifted(formula, h, -1) for h in (1e-7, 1e-14)]
+    at = at & ~np.isinf(wrap(formula)) & ~(np.isnan(near[0]) & np.isnan(near[1]))  # a pole, or an edge
     found: Value = np.False_
     if not np.any(at):
         return here, found

@@ -100,7 +100,7 @@ def power(node: Node, memo: Memo) -> Value:
 def _product(node: Node, memo: Memo) -> Value:
     """Products are so common that this hook goes without the wrapper."""
     a, b = node.inputs
-    return _square(a, 2) if a.op is b.op and a.op.name in SQUARES and _same(a, b) else None
+    return _square(a, 2) if a.op is b.op and a.op.name in SQUARES and is_same(a, b) else None
 
 
 STABILISERS["multiply"] = _product
@@ -143,11 +143,11 @@ def _over_sum(top: Node | None, total: Node, p: float) -> Value:
     if c is None and known(b) == 1:
         if u is None:
             return _times(a, sigmoid(negated(wrap(w)), p))
-        if _same(u, w):
+        if is_same(u, w):
             return _times(a, SIGMOID(wrap(w)) if p == 1 else SIGMOID(wrap(w)) * SIGMOID(negated(wrap(w))))
     if c is None and p == 1 and u is not None and b.op is EXP:  # a softmax of two
         for own, other in (w, b.inputs[0]), (b.inputs[0], w):
-            if _same(u, own):
+            if is_same(u, own):
                 return _times(a, SIGMOID(wrap(own) - wrap(other)))
     if _exponential(b):
         return None
@@ -158,7 +158,7 @@ def _over_sum(top: Node | None, total: Node, p: float) -> Value:
     return above / (below if p == 1 else below**p)
 
 
-def _same(a: Node, b: Node) -> bool:
+def is_same(a: Node, b: Node) -> bool:
     """Is this one short formula, written out twice? Constants are compared under a guard."""
     pairs, constants = [(a, b)], []
     for m, n in pairs:  # the list grows as we go
