@@ -12,6 +12,7 @@ from tinygrad_gd.core.table import TABLE
 from tinygrad_gd.core.tensor import wrap
 from tinygrad_gd.core.trace import Trace
 from tinygrad_gd.errors import line_of
+from tinygrad_gd.ops.indexing import getitem
 
 VALUES = [1.5, 2, np.float64(0.7), np.float32(3), *[np.linspace(0.5, 2, n) for n in (1, 4, 600)]]
 VALUES += [np.ones((4, 1)), np.ones(4, np.float32), np.arange(1, 5)]
@@ -34,3 +35,15 @@ def test_pairs(quick, ufunc):
             assert getattr(ours, field) == getattr(theirs, field)
         assert (ours.value is None) == (theirs.value is None) and line_of(ours.place) == line_of(theirs.place)
         np.testing.assert_allclose(evaluate(ours), ufunc(a, b), rtol=1e-6)
+
+
+@pytest.mark.parametrize("index", [np.s_[1:], np.s_[::-1, None], np.s_[:0, 1:], np.s_[None, :, -2:], ()])
+def test_slices(index):
+    a = np.arange(12.0).reshape(3, 4)
+    with Trace() as root:
+        x = wrap(placeholder(a, root))
+        ours, theirs = x[index], getitem(x, index)
+        for field in "op", "settings", "shape", "dtype", "trace":
+            assert getattr(ours.node, field) == getattr(theirs.node, field)
+        x *= 2
+        np.testing.assert_array_equal(evaluate(ours.node), 2 * a[index])

@@ -34,6 +34,7 @@ class Trace:
     borrow: Callable[[Any], bool] | None = None  # says that a large array won't change, so needs no copy
     place: Place = None  # while set, new nodes are charged to this place
     unread: Any = None  # if the data is not in memory: what finds values and shapes by passes over it
+    answers: dict[Any, Iterator[Node]] | None = None  # in a second run: the decisions that must not change
     room = MAX_NODES
     paused = False
 
@@ -43,7 +44,6 @@ class Trace:
         self.serial = next_serial()
         self.open = True
         self.decisions: list[Node] = []  # the conditions that the user's Python, or a mask, has acted on
-        self.answers: dict[Any, Iterator[Node]] = {}  # in a second run: those to keep from the first
         self.samples: dict[Node, Any] = {}  # for `ops/memory`
 
     def __enter__(self) -> Trace:

@@ -21,11 +21,13 @@ def _finish(cost: Node, leaves: list[Node], order: list[Node], live: list[Node])
     if stable := stabilised(order):
         cost = stable[cost]
         live = between(leaves, order := walk([cost]))
-    routes = ties.routes([cost], leaves, order, live, 0)
+    sound = not stable and is_sound([cost], [leaf.grad for leaf in leaves])
+    routes = ties.routes([cost], leaves, order, live, 0, sound)
     if stable or routes[-1].new:
         seed = np.ones(cost.shape, cost.dtype)[()]
         for leaf, gradient in zip(leaves, ties.pull(routes, {cost: (seed, None)}, evaluate, leaves)):
             leaf.grad = np.array(gradient)[()]
+        sound = is_sound([cost], [leaf.grad for leaf in leaves])
     warn_of_table(routes[0].order)
-    if not is_sound([cost], [leaf.grad for leaf in leaves]):
+    if not sound:
         report_non_finite([cost], leaves)

@@ -229,7 +229,7 @@ def getitem(x: Tensor, index: Any) -> Value:
         return x[None][np.reshape(index, 1)]
     else:
         key, arrays = parse(index, shape)
-    dotted = index is ... or (type(index) is tuple and any(item is ... for item in index))  # stays an array
+    dotted = index is ... or (type(index) is tuple and not arrays and ... in index)  # stays an array
     if state is not None and state.cell.written and not dotted and not holds_tensor(arrays):
         positions = _take(state.positions, *arrays, key=key)
         if not positions.shape and (hit := state.cell.written.get(int(positions))) and not hit[0].shape:

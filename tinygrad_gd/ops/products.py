@@ -18,6 +18,7 @@ from .exits import decide
 from .memory import in_rule
 
 LARGE, BLOCKS = 256, 6  # from this size, triangles are cut into blocks, to skip those that hold only zeros
+_MOVES = {"astype", "reshape", "transpose"}
 
 
 @functools.lru_cache(1024)
@@ -37,7 +38,7 @@ class _Matmul(Op):
         for operand in operands:  # `z @ (z > 0)` selects, as `z[z > 0].sum()` does
             if type(operand) is Tensor:
                 node = operand.node
-                while node.op.name in ("astype", "reshape", "transpose"):
+                while node.op.name in _MOVES:
                     (node,) = node.inputs
                 if node.dtype.kind == "b" and not in_rule():
                     decide(node)

@@ -1,4 +1,4 @@
-"""Shortcuts for the commonest steps: float64 arithmetic, element-wise functions, sums and entries.
+"""Shortcuts for the commonest steps: float64 arithmetic, element-wise functions, sums, entries and slices.
 
 Each makes the very node that `Op.record` would, several times sooner. Anything unusual goes the ordinary way.
 """
@@ -18,7 +18,8 @@ from ..core.tensor import Tensor, wrap
 from ..core.trace import STRETCH
 from ..errors import LIBRARIES, here
 from .arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, POWER, SUBTRACT
-from .indexing import INDEX, getitem
+from .cells import View, cell_of
+from .indexing import INDEX, getitem, parse
 from .reductions import MEAN, SUM
 
 FLOAT64, ARRAY = np.float64, np.ndarray
@@ -30,6 +31,7 @@ _UNARY = np.exp, np.log, np.log1p, np.sqrt, np.square, np.sin, np.cos, np.tanh, 
 _BINARY = np.add, np.subtract, np.multiply, np.divide, np.power, np.maximum, np.minimum, np.logaddexp
 _UFUNCS = {ufunc: TABLE[ufunc] for ufunc in (*_UNARY, *_BINARY) if isinstance(TABLE[ufunc], Op)}
 _TOTALS = {np.sum: SUM, np.mean: MEAN}
+_SLICES = {slice, type(None)}
 _new, _frame = object.__new__, sys._getframe
 
 
@@ -152,13 +154,22 @@ def _array_function(self: Tensor, function: Function, types: Any, args: Any, kwa
 
 
 def _entry(self: Tensor, index: Any) -> Any:
-    if type(index) is int and type(self) is Tensor and not (self._cell and self._cell.cell.written):
-        x = self._node or self._cell.read()
-        if len(x.shape) == 1 and x.dtype is DOUBLE and 0 <= index < x.shape[0]:
-            if x.value is None and ENDS < index < x.shape[0] - ENDS and not (x.trace and x.trace.root.unread):
-                evaluate(x)
-            if x.value is not None:
-                return _made(INDEX, (x,), {"key": (index,)}, (), x.value[index], x.trace, 2)
+    kind = type(index)
+    if type(self) is not Tensor or (self._cell and self._cell.cell.written):
+        return getitem(self, index)
+    x = self._node or self._cell.read()
+    if kind is int and len(x.shape) == 1 and x.dtype is DOUBLE and 0 <= index < x.shape[0]:
+        if x.value is None and ENDS < index < x.shape[0] - ENDS and not (x.trace and x.trace.root.unread):
+            evaluate(x)
+        if x.value is not None:
+            return _made(INDEX, (x,), {"key": (index,)}, (), x.value[index], x.trace, 2)
+    elif kind is slice or (kind is tuple and _SLICES.issuperset(map(type, index))):
+        is_small = x.shape and x.value is not None and x.value.size <= SMALL
+        if is_small and x.dtype is DOUBLE:
+            settings, value = {"key": parse(index, x.shape)[0]}, x.value[index]
+            part = _made(INDEX, (x,), settings, value.shape, value, x.trace, 2)
+            part._node, part._cell = None, View(cell_of(self), INDEX, settings, part._node)
+            return part
     return getitem(self, index)
 
 

@@ -55,11 +55,19 @@ class Route(NamedTuple):
 
 
 def routes(
-    outputs: Sequence[Node], variables: Sequence[Node], order: list[Node], live: list[Node], since: int
+    outputs: Sequence[Node],
+    variables: Sequence[Node],
+    order: list[Node],
+    live: list[Node],
+    since: int,
+    finite: bool = False,
 ) -> list[Route]:
-    """One route, or three where kinks meet: with ties shared, settled along d, and settled along -d."""
+    """One route, or three where kinks meet: with ties shared, settled along d, and settled along -d.
+
+    `finite` says that the gradient of the graph as it stands is known to be.
+    """
     route, trace = Route(live, {}), current.get()
-    if not (trace and trace.root.unread) and (new := held_infinite(order, outputs, route.order)):
+    if not (finite or (trace and trace.root.unread)) and (new := held_infinite(order, outputs, route.order)):
         outputs = [new.get(node, node) for node in outputs]
         order = walk(outputs, since)
         route = Route(between(variables, order), new)
