@@ -108,12 +108,12 @@ def unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any], why: Any
     for node in nodes:
         if node.trace is not None and node.trace.differentiating:
             raise node.trace.refuse(why or no_derivative(function))
-    if current.get() is None and any(node.trace is None and _from_leaf(node) for node in nodes):
+    if current.get() is None and any(node.trace is None and is_from_leaf(node) for node in nodes):
         raise why or no_derivative(function)
     return record_call(function, args, kwargs)
 
 
-def _from_leaf(node: Node) -> bool:
+def is_from_leaf(node: Node) -> bool:
     order = walk([node])
     return node in between([n for n in order if n.op is LEAF], order)
 

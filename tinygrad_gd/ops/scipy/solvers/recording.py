@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ....core.backprop import between
 from ....core.graph import Node, Value, evaluate, walk
 from ....core.op import CONSTANT, INPUT, LEAF, VARIABLE, as_node, holds_tensor
 from ....core.table import Function
 from ....core.tensor import wrap
 from ....core.trace import assume, current
 from ...arithmetic import STOP_GRADIENT
+from ...opaque import is_from_leaf
 from ..calls import unsupported
 from .callbacks import MAX_PATHS, Callback, Unseen
 from .problems import Outcome, Problem
@@ -31,10 +31,9 @@ def _varies(nodes: Sequence[Node]) -> bool:
 
 
 def _is_wanted(node: Node) -> bool:
-    if node.op is not CONSTANT and is_differentiated(node):
-        return True
-    order = walk([node]) if current.get() is None else []
-    return node in between([n for n in order if n.op is LEAF], order)
+    if current.get() is None:
+        return is_from_leaf(node)
+    return node.op is not CONSTANT and is_differentiated(node)
 
 
 def on_plain_values(function: Function) -> Function:
