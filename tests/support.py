@@ -1,5 +1,6 @@
 """What several test files need: the shared folder, and finite differences."""
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -36,3 +37,10 @@ def central_difference(function, x, h=1e-6):
     steps = h * np.eye(x.size).reshape(x.size, *x.shape)
     slopes = [(np.asarray(function(x + step)) - np.asarray(function(x - step))) / (2 * h) for step in steps]
     return np.stack(slopes, axis=-1).reshape(slopes[0].shape + x.shape)
+
+
+def hdf5_file(kind, folder):
+    """An open file, if that is the kind of store under test. h5py has no wheel for the newest Python."""
+    if kind != "hdf5":
+        return contextlib.nullcontext()
+    return pytest.importorskip("h5py").File(folder / "data.h5", "w")

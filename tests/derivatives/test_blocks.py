@@ -3,10 +3,10 @@
 import tracemalloc
 
 import dask.array as da
-import h5py
 import numpy as np
 import pytest
 import zarr
+from support import hdf5_file
 
 import tinygrad_gd as gd
 from tinygrad_gd.derivatives import reading
@@ -32,7 +32,7 @@ def mapped(path, array):
 @pytest.fixture(params=["memmap", "hdf5", "zarr", "dask"])
 def store(request, tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "MIN_BLOCK_BYTES", 1)
-    with h5py.File(tmp_path / "data.h5", "w") as file:
+    with hdf5_file(request.param, tmp_path) as file:
         yield {
             "memmap": lambda name, array: mapped(tmp_path / name, array),
             "hdf5": lambda name, array: file.create_dataset(name, data=array),

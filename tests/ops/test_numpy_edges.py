@@ -88,7 +88,7 @@ def test_three_derivatives_at_zeros_and_ties(ours, by_hand, at):
         (lambda x: la.norm(x, "nuc"), np.zeros((2, 3)), np.zeros((2, 3))),
         (lambda x: la.norm(x, "nuc"), np.eye(2, 3), np.eye(2, 3)),
         (lambda x: la.eigvalsh(x + x.T)[-1], np.eye(2), np.eye(2)),
-        (lambda x: np.sum(la.eigvals(x) ** 2), np.eye(2), 2 * np.eye(2)),
+        (lambda x: np.sum(la.eigvals(x) ** 2).real, np.eye(2), 2 * np.eye(2)),
         (lambda x: np.sum(la.svd(x)[1] ** 2), np.eye(3, 2), 2 * np.eye(3, 2)),
     ],
 )
@@ -172,8 +172,8 @@ def test_a_lone_vector_has_its_gradient_beside_repeated_ones(grad, top):
     [
         (lambda x: np.sum(A * (la.eigh(x)[1] * la.eigh(x)[0] @ la.eigh(x)[1].T)), REPEATED),
         (lambda x: np.sum(A * (la.svd(x)[0] * la.svd(x)[1] @ la.svd(x)[2])), REPEATED),
-        (lambda x: np.sum(la.eig(x)[1] ** 4), np.eye(2)),
-        (lambda x: np.sum(la.eigvals(x) ** 2), [[1, 1], [0, 1]]),
+        (lambda x: np.sum(la.eig(x)[1] ** 4).real, np.eye(2)),
+        (lambda x: np.sum(la.eigvals(x) ** 2).real, [[1, 1], [0, 1]]),
         (lambda x: la.svd(x)[0][0, -1], A[:, :1]),
         (lambda x: la.svd(x + 1j * A)[0][1, 0].real, REPEATED),
         (lambda x: la.qr(x)[0][0, 1], np.ones((3, 2))),

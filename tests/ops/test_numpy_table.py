@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 TEXT = Path(__file__).with_name("numpy_cases.txt").read_text()
 LINES = [line for line in TEXT.splitlines() if line and not line.startswith("#")]
-NEWER = r"cumulative_|unstack|matvec|vecmat|cov\(m\[:1\]"  # what NumPy added or mended up to 2.2
+NEWER = r"cumulative_|unstack|matvec|vecmat|cov\(m\[:1\]|norm\(m\[:0\]"  # added or mended up to NumPy 2.3
 OLDER = r"row_stack|cross\(u\[:2\]"  # what it has removed since
 CASES = [line.removeprefix("+ ") for line in LINES]
 RUNS = [(case, 3) for case in CASES] + [(line[2:], 23) for line in LINES if line.startswith("+")]
@@ -67,7 +67,7 @@ def inputs(case, n, seed=0):
 def function(case, n):
     """The case as a function with a source, as if it had been typed into a notebook."""
     if re.search(NEWER, case):
-        pytest.importorskip("numpy", "2.2")
+        pytest.importorskip("numpy", "2.3")
     if re.search(OLDER, case) and not hasattr(np, "row_stack"):
         pytest.skip("uses what this NumPy has removed")
     *steps, last = case.split("; ")

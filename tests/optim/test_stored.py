@@ -7,10 +7,10 @@ import sys
 import tracemalloc
 
 import dask.array as da
-import h5py
 import numpy as np
 import pytest
 import zarr
+from support import hdf5_file
 
 import tinygrad_gd as gd
 from tinygrad_gd.optim import stored
@@ -33,7 +33,7 @@ def store(request, tmp_path):
         np.save(tmp_path / name, array)
         return np.load(tmp_path / f"{name}.npy", mmap_mode="r")
 
-    with h5py.File(tmp_path / "data.h5", "w") as file:
+    with hdf5_file(request.param, tmp_path) as file:
         one = {
             "memmap": mapped,
             "hdf5": lambda name, array: file.create_dataset(name, data=array),
