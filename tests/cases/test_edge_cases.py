@@ -12,7 +12,7 @@ cases = shared_module("cases/edge_cases.py")
 TIERS = {"grad": gd.grad, "jit": lambda cost: gd.jit(gd.grad(cost))}
 
 # Of the cases that may fail loudly, only these do. All the others must be right.
-LOUD = {"t_times_sqrt_t", "all_pair_distances_via_sqrt", "square_of_sqrt", "equal_eigenvalues_with_vectors"}
+LOUD = {"t_times_sqrt_t", "square_of_sqrt", "equal_eigenvalues_with_vectors"}
 
 pytestmark = [
     pytest.mark.parametrize("tier", TIERS),

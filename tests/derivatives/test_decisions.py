@@ -129,6 +129,8 @@ def ces(t):
     [
         (guarded, [1, 1]),
         (leaving, [1, 0.5]),
+        (lambda t: np.where(t[0] == 0, 1, np.expm1(t[0]) / t[0]) + (t[1] if t[1] > 0 else 0), [0.5, 0.5]),
+        (lambda t: np.where(t[0] > 0, np.sqrt(t[0]), 0) + (t[1] if t[1] > 0 else 0), [0, 0.5]),
         (lambda t: refusing(t[1]) + (t[0] if t[0] > 0 else 0), [0.5, 3]),
         (lambda t: np.sum((z := t + [0, 1])[z > 0] * np.log(z[z > 0])), [0, 1]),
         (patched_by_mask, [0.5, 0.5]),

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 import tinygrad_gd as gd
@@ -17,6 +18,10 @@ X = np.ones((3, 2))
     [
         lambda t: math.exp(t[0]),
         lambda t: X.dot(t),
+        lambda t: X[:2].T.dot(t),
+        lambda t: np.mean([t[0] ** 2, t[1]]),
+        lambda t: np.polyval([t[0], t[1]], X),
+        lambda t: np.asarray(t) ** 2,
         lambda t: np.array([t[0], t[1]]),
         lambda t: pd.DataFrame(X) @ t,
         lambda t: stats.norm.logpdf(t),
@@ -33,5 +38,7 @@ def test_reading_a_value_is_quiet():
     cost = t @ t
     assert math.sqrt(float(cost)) == math.sqrt(cost.value) == 5
     np.testing.assert_array_equal(t, np.array([3, 4]))
+    assert float(t.dot(t)) / 5 == 5 and np.asarray(t).tolist() == [3, 4]
+    Figure().subplots().plot(t, t**2)
     cost.backward()
     assert math.sqrt(cost) == 5

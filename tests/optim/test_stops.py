@@ -290,3 +290,11 @@ def test_a_rule_on_many_parameters_is_judged(steps, status):
         lambda w: np.sum((w - target) ** 2), 0 * target, optimizer=GradientDescent(0.25), steps=steps
     )
     assert fit.status == status
+
+
+def test_a_narrow_valley_that_slopes_is_no_minimum():
+    x = np.linspace(0, 4, 30)  # with both parameters negative, the best curve is the limit of a straight line
+    y = 2 * (1 - np.exp(-x))
+    with pytest.warns(ConvergenceWarning):
+        fit = gd.minimize(lambda t: np.sum((t[0] * (1 - np.exp(-t[1] * x)) - y) ** 2), [-1, -1])
+    assert not fit.converged and fit.theta[0] < -1e4

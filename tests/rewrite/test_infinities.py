@@ -1,8 +1,10 @@
 """Infinite constants, as in censored data and ordinal models."""
 
+import math
+
 import numpy as np
 import pytest
-from scipy import special
+from scipy import spatial, special
 from support import central_difference
 
 import tinygrad_gd as gd
@@ -58,3 +60,35 @@ def test_an_open_end_or_a_zero_in_the_data_has_no_slope(cost):
 def test_an_infinite_cost_or_a_pole_is_still_loud(cost):
     with pytest.warns(gd.NonFiniteWarning):
         gd.grad(cost)(0.0)
+
+
+@pytest.mark.parametrize("rows", [5, 2000])
+@pytest.mark.parametrize(
+    "curve",
+    [
+        lambda t, x: (1 - np.exp(-t[0] * x)) ** t[1],
+        lambda t, x: np.sqrt(np.column_stack([x, x**2]) @ t),
+        lambda t, x: np.abs(t[0] * x) ** 0.6 * t[1],
+        lambda t, x: np.exp(-t[1] * (-np.log(x)) ** t[0]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_a_zero_that_theta_cannot_move_has_no_slope(curve, rows):
+    t, x = np.array([0.7, 0.6]), np.linspace(0, 1, rows)
+
+    def cost(t, x):
+        return np.mean(curve(t, x))
+
+    compiled = gd.jit(gd.grad(cost))
+    for gradient in gd.grad(cost), compiled:
+        np.testing.assert_allclose(gradient(t, x), central_difference(lambda t: cost(t, x), t), 1e-6)
+    curvature = [central_difference(lambda t, k=k: compiled(t, x)[k], t) for k in range(2)]
+    np.testing.assert_allclose(gd.hessian(cost)(t, x), curvature, 1e-5, 1e-9)
+
+
+@pytest.mark.parametrize("distance", [spatial.distance.euclidean, lambda a, b: math.dist(a, b)])
+def test_a_squared_distance_is_curved_where_the_points_meet(distance):
+    at = np.ones(3)
+    np.testing.assert_allclose(
+        gd.hessian(lambda t: np.exp(-((distance(t, at) / 2) ** 2)))(at), -np.eye(3) / 2
+    )

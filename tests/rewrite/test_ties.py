@@ -231,6 +231,9 @@ def test_the_square_of_a_3_norm_has_no_hessian_at_the_origin():
         (lambda t: np.where(t == 0, 1, (1 + 1 / t) * np.log1p(t)), 1 / 2, -1 / 3),
         (lambda t: np.where(t == 0, 1, np.expm1(t) * t**-1), 1 / 2, 1 / 3),
         (lambda t: np.where(t == 0, 0, 1 / np.tanh(t) - 1 / t), 1 / 3, 0),
+        (lambda t: np.where(t == 0, 1 / 360, t / (1 - (1 + t) ** -360)), 361 / 720, (360**2 - 1) / 2160),
+        (lambda t: np.where(np.abs(t) > 0, np.expm1(t) / t, 1), 1 / 2, 1 / 3),
+        (lambda t: np.nan_to_num(np.expm1(t) / t, nan=1), 1 / 2, 1 / 3),
     ],
 )
 def test_a_patch_gets_the_derivatives_of_the_formula_around_it(patched, slope, curvature, tier):

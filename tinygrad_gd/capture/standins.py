@@ -118,7 +118,8 @@ def _summary(theirs: Function, ours: Function) -> Function:
 
 
 def _norm(items: Iterable[Value]) -> Value:
-    return functools.reduce(np.hypot, items, 0.0)
+    first, *rest = [*items] or [0.0]
+    return np.linalg.norm(np.stack([first, *rest])) if len(rest) > 1 else np.hypot(first, sum(rest))
 
 
 def _isclose(a: Value, b: Value, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:

@@ -19,7 +19,8 @@ from ..errors import LIBRARIES, EscapeError, KindError, span_of
 _OURS = ("tinygrad_gd", "numpy", "pandas")  # the frames to look past
 
 # `float(t)` and `np.asarray(t)` ask for the value. These look as if they would go on recording.
-_COMPUTES = re.compile(rb"(c?math\.(?!is)\w+\(|[\w.]+\.dot\(|(np|numpy)\.array\(\[)")
+_COMPUTES = re.compile(rb"c?math\.(?!is)\w+\(|(?!float\(|complex\().*\bdot\(|(np|numpy)\.\w*array\([\[(]")
+_READERS = ("numpy.testing", "numpy._core.arrayprint", "numpy.lib._npyio")  # these only look
 _MENDS = "np.exp(t) for math.exp(t), X @ t for X.dot(t), np.stack([a, b]) for np.array([a, b])"
 
 
@@ -43,15 +44,22 @@ def release(node: Node, how: str) -> Value:
 
 
 def _is_computing(frame: Any) -> bool:
-    """Is the user's code in the middle of an operator, a call into SciPy or one of `_COMPUTES`?"""
-    while frame is not None and (package := frame.f_globals.get("__name__", "").partition(".")[0]) in _OURS:
-        frame = frame.f_back
-    if frame is None or package == "scipy":
-        return frame is not None
+    """Does the user's code mean to go on recording: in an operator, NumPy, SciPy or one of `_COMPUTES`?"""
+    inside, name = list[str](), ""
+    while frame is not None and (name := frame.f_globals.get("__name__", "")).partition(".")[0] in _OURS:
+        inside, frame = [*inside, name], frame.f_back
+    if frame is None or name.startswith(("scipy", "matplotlib")):
+        return name.startswith("scipy")
+    if any(name.startswith("numpy.") for name in inside):
+        return not any(name.startswith(_READERS) for name in inside)
     code, offset = frame.f_code, frame.f_lasti
-    file, (line, _, column, _) = span_of((code, offset))
+    if dis.opname[code.co_code[offset]] == "BINARY_OP":
+        return True
+    file, (line, last, start, end) = span_of((code, offset))
     text = linecache.getline(file, line or 0).encode()
-    return dis.opname[code.co_code[offset]] == "BINARY_OP" or bool(_COMPUTES.match(text, column or 0))
+    call, is_whole = text[start : end if last == line else None], last == line and end is not None
+    in_sum = is_whole and re.search(rb"[-+*/@]\s*$", text[:start]) or re.match(rb"\s*[-+*/@]", text[end:])
+    return bool(_COMPUTES.match(call) or (in_sum and re.match(rb"(np|numpy)\.", call)))
 
 
 def in_trace(tensor: Tensor) -> bool:

@@ -176,6 +176,5 @@ class Run:
             return InputError(f"{what}: there is NaN or infinity in {gap}. Drop or fill such rows.")
         if not objective.by_hand and not np.isfinite(point.gradient).all():
             grad(objective.function)(point.theta, objective.rows.whole)  # its warning names the op and line
-        return InputError(
-            f"{what} at the starting point. Start where J is defined, and check its data for NaN."
-        )
+        mend = "off the pole or the edge" if math.isfinite(point.cost) else "where J is defined"
+        return InputError(f"{what} at the starting point. Start {mend}, and check J's data for NaN.")

@@ -143,7 +143,9 @@ def _at_kink(objective: Objective, point: Point, size: Vector, tol: float, stuck
     for _ in range(tries):
         shortest = hull.shortest
         if np.linalg.norm(shortest) <= small * hull.longest:
-            return Finding("minimum")
+            # The sides of a kink are alike. A narrow valley's walls are far steeper, and hide its slope.
+            is_kink = objective.survey.kinked or hull.longest <= 1e3 * np.linalg.norm(face.slope * units)
+            return Finding("minimum" if is_kink else "unfinished")
         move = -shortest * units
         move *= tol / np.max(np.abs(move) / size)
         near = objective.trial(np.clip(point.theta + move, face.low, face.high))

@@ -86,14 +86,15 @@ def has_no_pole(branches: Sequence[Node], live: Collection[Node]) -> Iterator[Va
                     yield np.isfinite(slope) if lined_up else np.all(np.isfinite(slope))
 
 
-def divides(branch: Node, live: Collection[Node]) -> bool:
-    """Could θ make one of the steps towards this branch divide by zero?"""
-    return any(
-        node.op.name == "reciprocal"
-        or (node.op.name == "divide" and node.inputs[1] in live)
-        or (node.op.name == "power" and node.inputs[0] in live and (known(node.inputs[1]) or 0) < 0)
+def divisors(branch: Node, live: Collection[Node]) -> list[Node]:
+    """What the last steps towards this branch divide by, if θ can make it zero."""
+    found = [
+        node.inputs[node.op.name == "divide"]
         for node in _steps_to([branch], live)
-    )
+        if node.op.name in ("divide", "reciprocal")
+        or (node.op.name == "power" and (known(node.inputs[1]) or 0) < 0)
+    ]
+    return [node for node in found if node in live]
 
 
 def _steps_to(branches: Sequence[Node], live: Collection[Node]) -> dict[Node, bool]:

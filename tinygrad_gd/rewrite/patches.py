@@ -17,7 +17,9 @@ from ..core.graph import Node, Value, evaluate
 from ..core.tensor import wrap
 from ..core.trace import assume, current
 from ..ops.arithmetic import STOP_GRADIENT
-from .branches import divides, has_no_pole
+from ..ops.landmarks import known
+from ..ops.logic import EQUALITY
+from .branches import divisors, has_no_pole
 from .nudges import Neighbourhood
 
 FIRST_STEP, RATIO, RUNGS = 2.0**-7, 8.0, 13  # from 10⁻¹⁴ to 10⁹
@@ -25,28 +27,40 @@ SQUARES = (1, 3, 7, 13)  # of the multiples of a step, which no period of a sine
 SURE, SMOOTH = 1e-6, 1e-4  # the doubt below which the search may stop, and above which there is no limit
 
 
+def picks_points(test: Node) -> bool:
+    """Does this condition, or its opposite, hold at single points: `t == 0`, `abs(t) > 0` or `isnan(x)`?"""
+    if test.op.name == "greater":
+        return test.inputs[0].op.name == "absolute" and known(test.inputs[1]) == 0
+    return test.op.name in (*EQUALITY, "isnan", "isfinite")
+
+
 def patched(graph: Neighbourhood, node: Node, inputs: list[Value]) -> Value:
-    """A `where` on `==` or `!=`, with the formula or its limit in place of the patch, or else None."""
+    """A `where` that `picks_points`, with the formula or its limit in place of the patch, or else None."""
     test, patch, formula = node.inputs
     at: Value = wrap(test)
     value, general = inputs[1:]
-    if test.op.name == "not_equal":
+    if test.op.name in ("not_equal", "greater", "isfinite"):
         at, patch, formula, value, general = ~at, formula, patch, general, value
     trace, is_complex = current.get(), any(n.dtype.kind == "c" for n in test.inputs)
     if formula not in graph.live or not graph.varies(test) or is_complex or (trace and trace.root.unread):
         return None
-    singular = divides(formula, graph.live)
-    if not np.any(at if singular else at & (wrap(patch) == wrap(formula))):
+    below = divisors(formula, graph.live)
+    if test.op.name not in EQUALITY:  # most NaNs are gaps in the data, which need no second look
+        if not any(np.any(wrap(n) == 0) for n in below):
+            return None
+    elif not np.any(at if below else at & (wrap(patch) == wrap(formula))):
         return None
     at = at & (graph.nudged(test, 1) != wrap(test))  # θ can't move the diagonal of a table of distances
     if not np.any(at):
         return None
-    # A patch where a distance is 0 guards a pole of some order. One that θ can pass through may be needless.
-    ahead, behind = (np.less(*[graph.nudged(n, way) for n in test.inputs]) for way in (1, -1))
-    needless = at & (ahead != behind) & (value == general)
-    needless = functools.reduce(np.logical_and, has_no_pole([formula], graph.live), needless)
-    result = np.where(needless, general, node.op(*inputs))
-    return with_limit(graph, result, at & ~needless, patch, formula)[0] if singular else result
+    result = node.op(*inputs)
+    if test.op.name in EQUALITY:
+        # A patch where a distance is 0 guards a pole of some order. One that θ can cross may be needless.
+        ahead, behind = (np.less(*[graph.nudged(n, way) for n in test.inputs]) for way in (1, -1))
+        needless = at & (ahead != behind) & (value == general)
+        needless = functools.reduce(np.logical_and, has_no_pole([formula], graph.live), needless)
+        result, at = np.where(needless, general, result), at & ~needless
+    return with_limit(graph, result, at, patch, formula)[0] if below else result
 
 
 def with_limit(
@@ -113,13 +127,15 @@ def _best_steps(graph: Neighbourhood, formula: Node, here: Value, at: Value) -> 
     rungs, doubts = np.zeros(shape), np.full(shape, np.inf)
     far = evaluate(graph.shifted(formula, FIRST_STEP * RATIO**RUNGS, 1).node)
     varies = np.abs(far - here) > SURE * np.abs(here)
+    ceiling = np.full(shape, np.inf)  # a jump that shows on this rung would be lost in rounding above it
     for reach in range(RUNGS + 1):
-        for rung in {-reach, reach}:
+        for rung in sorted({-reach, reach}):
             sides = _around(graph, formula, FIRST_STEP * RATIO**rung)
-            doubt = _fit([(evaluate(a.node), evaluate(b.node)) for a, b in sides], here).doubt
-            doubt = np.where((doubt == 0) & (varies | (rung != 0)), np.inf, doubt)  # the step is too short
-            better = at & (doubt < doubts)
-            rungs, doubts = np.where(better, rung, rungs), np.where(better, doubt, doubts)
+            fit = _fit([(evaluate(a.node), evaluate(b.node)) for a, b in sides], here)
+            too_short = (fit.doubt == 0) & (varies | (rung != 0))
+            better = at & fit.meets & ~too_short & (fit.doubt < doubts) & (rung < ceiling)
+            rungs, doubts = np.where(better, rung, rungs), np.where(better, fit.doubt, doubts)
+            ceiling = np.where(~fit.meets & (fit.doubt <= SURE), np.minimum(ceiling, rung), ceiling)
         if np.all(~at | (doubts == 0) | ((doubts <= SURE) & (np.abs(rungs) < reach))):
             break
     return np.asarray(FIRST_STEP * RATIO**rungs), doubts

@@ -90,17 +90,17 @@ def power(node: Node, memo: Memo) -> Value:
     if node.op is POWER and type(base.value) is float and base.value == math.e and wrap(base) == math.e:
         return np.exp(wrap(node.inputs[1]).astype(node.dtype))  # the last test leaves a guard
     if base.op is MULTIPLY or base.op is DIVIDE:  # (norm / width) ** 2
-        if _power_of(node) == 2 and any(n.op.name in SQUARES and n.op is not ABSOLUTE for n in base.inputs):
+        if _power_of(node) == 2 and any(_has_square(n) and n.op is not ABSOLUTE for n in base.inputs):
             return base.op(*[wrap(n) ** 2.0 if (s := _square(n, 2)) is None else s for n in base.inputs])
     elif base.op is ADD and (p := _power_of(node)) is not None and p < 0:
         return _over_sum(None, base, -p)
-    return _square(base, _power_of(node)) if base.op.name in SQUARES else None
+    return _square(base, _power_of(node)) if _has_square(base) else None
 
 
 def _product(node: Node, memo: Memo) -> Value:
     """Products are so common that this hook goes without the wrapper."""
     a, b = node.inputs
-    return _square(a, 2) if a.op is b.op and a.op.name in SQUARES and is_same(a, b) else None
+    return _square(a, 2) if a.op is b.op and _has_square(a) and is_same(a, b) else None
 
 
 STABILISERS["multiply"] = _product
@@ -189,9 +189,22 @@ SQUARES: dict[str, Any] = {
 }
 
 
+def _has_square(node: Node) -> bool:
+    """Is it one of `SQUARES`, or a distance as `where(s == 0, 0, sqrt(s))` or `where(s > 0, sqrt(s), 0)`?"""
+    if node.op.name != "where":
+        return node.op.name in SQUARES
+    test, *branches = node.inputs
+    zero, root = branches if test.op.name == "equal" else branches[::-1]
+    fits = test.op.name in ("equal", "not_equal", "greater") and root.op.name == "sqrt"
+    return fits and root.inputs[0] is test.inputs[0] and known(zero) == known(test.inputs[1]) == 0
+
+
 def _square(base: Node, p: float | None) -> Value:
-    if p is None or p < 2 or base.dtype.kind != "f" or base.op.name not in SQUARES:
+    if p is None or p < 2 or base.dtype.kind != "f" or not _has_square(base):
         return None
+    if base.op.name == "where":
+        total = wrap(base.inputs[0].inputs[0])
+        return np.where(total >= 0, total, STOP_GRADIENT(wrap(base))) if p == 2 else None
     if p % 2:  # at 0 it is flat, to every order that exists
         return None if base.op is ABSOLUTE else np.where(wrap(base) == 0, 0, wrap(base) ** p)
     inputs = [wrap(n) if n.dtype.kind in "fc" else wrap(n).astype(base.dtype) for n in base.inputs]

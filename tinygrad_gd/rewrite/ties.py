@@ -22,7 +22,7 @@ from ..core.op import CONSTANT, OPS, Flow, as_node
 from ..core.tensor import wrap
 from ..core.trace import Trace, current
 from ..ops.arithmetic import MULTIPLY, STOP_GRADIENT
-from ..ops.logic import EQUALITY, ORDER, comparisons
+from ..ops.logic import ORDER, comparisons
 from ..ops.ordering import SORT, SORTING_ORDER
 from ..ops.pointwise import COPYSIGN
 from ..ops.reductions import MAX, MIN, TIED, kept
@@ -40,7 +40,7 @@ from .branches import (
 )
 from .infinities import held_infinite
 from .nudges import Neighbourhood
-from .patches import patched
+from .patches import patched, picks_points
 
 KINKS = {ABSOLUTE, COPYSIGN, MAXIMUM, MINIMUM, MAX, MIN, BRANCH, SORT, RUNNING_MAX}
 CHOICES = {SIDE, TIED, UNDECIDED, SORTING_ORDER}  # only for a derivative are these recorded
@@ -67,7 +67,9 @@ def routes(
     `finite` says that the gradient of the graph as it stands is known to be.
     """
     route, trace = Route(live, {}), current.get()
-    if not (finite or (trace and trace.root.unread)) and (new := held_infinite(order, outputs, route.order)):
+    if not (finite or (trace and trace.root.unread)) and (
+        new := held_infinite(variables, order, outputs, route.order)
+    ):
         outputs = [new.get(node, node) for node in outputs]
         order = walk(outputs, since)
         route = Route(between(variables, order), new)
@@ -102,16 +104,21 @@ def pull(
 
 
 def piece(outputs: Sequence[Node], beside: Sequence[Node], variables: Sequence[Node], way: int) -> list[Node]:
-    """Outputs that were recorded at θ + way εd, taken back to θ with every choice left as it was there."""
+    """Outputs that were recorded at θ + way εd, taken back to θ with its choices left as they were there."""
     new, since = dict(zip(beside, variables)), variables[0].serial
+    tests = dict(new)  # and the conditions, which only a `where` asks again: it may be a guard or a patch
     for node in walk(outputs, beside[0].serial):
         chosen = node.dtype.kind not in "fc" or node.op in CHOICES or node.op.name in STEPS
-        if not chosen and node not in new and any(n in new for n in node.inputs):
-            new[node] = remade(node, new)
+        is_test = node.dtype == bool and node.op.pointwise
+        known = tests if is_test or node.op is WHERE else new
+        if (is_test or not chosen) and node not in new and any(n in known for n in node.inputs):
+            tests[node] = remade(node, known)
+            if not is_test:
+                new[node] = tests[node]
     outputs = [new.get(node, node) for node in outputs]
     order = walk(outputs, since)
     graph = _Graph(outputs, variables, order, since, Route(between(variables, order), {}))
-    return list(graph.rewritten(functools.partial(_settled, way=way)).outputs)
+    return list(graph.rewritten(_shared).rewritten(functools.partial(_settled, way=way)).outputs)
 
 
 class _Graph(Neighbourhood):
@@ -150,8 +157,8 @@ def _shared(graph: _Graph, node: Node, inputs: list[Value]) -> Value:
         return None
     if node.op is WHERE:
         test, (_, x, y) = node.inputs[0], inputs
-        if test.op.name in EQUALITY:
-            return patched(graph, node, inputs)
+        if picks_points(test) and (better := patched(graph, node, inputs)) is not None:
+            return better
         if not _compares(graph, test) or any(map(_is_off_domain, node.inputs[1:])):
             return None
         return BRANCH(_side(graph, test, node.inputs[1:], x == y), x, y)
