@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from ..core.backprop import backprop
 from ..core.graph import Node, Value, evaluate
-from ..core.op import as_node
+from ..core.op import Flow, as_node
 from ..core.tensor import wrap
 from ..ops.arithmetic import DIVIDE, MULTIPLY, POWER, STOP_GRADIENT
 from ..ops.landmarks import known
@@ -39,11 +40,17 @@ def held_infinite(
     infinite = sorted(filter(_holds_infinity, constants), key=lambda n: n.serial)
     stuck: dict[Node, Value] = {node: np.isinf(wrap(node)) for node in infinite}
     graph, held = Neighbourhood(variables, order, moving), set[Node]()
+
+    @functools.cache
+    def is_finite() -> bool:  # as it is if the cost drops those entries anyway
+        seeds: dict[Node, Flow] = {n: (np.ones(n.shape, n.dtype)[()], None) for n in outputs}
+        return all(np.isfinite(x).all() for x in backprop(live, seeds, keep=set(variables)).values())
+
     for node in live:
         if node.op.name in POLES:
             source = node.inputs[POLES[node.op.name]]
             if (zeros := _zeros(source, moving)) is None and source in moving and _is_root(node):
-                zeros = _zeros_that_stay(source, graph)
+                zeros = _zeros_that_stay(source, graph, is_finite)
             if zeros is not None:
                 stuck[source] = zeros | stuck.get(source, False)
                 held.add(source)
@@ -76,12 +83,12 @@ def _is_root(node: Node) -> bool:
     return node.op.name in ("sqrt", "cbrt") or (node.op is POWER and known(node.inputs[1]) not in range(17))
 
 
-def _zeros_that_stay(node: Node, graph: Neighbourhood) -> Value:
+def _zeros_that_stay(node: Node, graph: Neighbourhood, is_finite: Callable[[], bool]) -> Value:
     """The zeros that no move of θ changes, as in `1 - exp(-k * x)` at x = 0, if there are any."""
     root = node.trace and node.trace.root
     if node.value is None and (not node.shape or (root and root.hasty)):  # looking would take a pass
         return None
-    if np.all(evaluate(node)):
+    if np.all(evaluate(node)) or is_finite():
         return None
     outer = [n for m in graph.live for n in m.inputs if n not in graph.live and m not in graph.variables]
     if any(n.trace and n.trace.differentiating for n in outer):  # another derivative may move them
