@@ -8,6 +8,8 @@ from scipy import spatial, special
 from support import central_difference
 
 import tinygrad_gd as gd
+from tinygrad_gd.core.graph import walk
+from tinygrad_gd.derivatives.recording import record
 
 LOWER, UPPER = np.array([-np.inf, 0.0, 1.0]), np.array([0.5, 2.0, np.inf])
 LEVELS = np.array([0, 2, 1, 2])
@@ -92,3 +94,9 @@ def test_a_squared_distance_is_curved_where_the_points_meet(distance):
     np.testing.assert_allclose(
         gd.hessian(lambda t: np.exp(-((distance(t, at) / 2) ** 2)))(at), -np.eye(3) / 2
     )
+
+
+def test_a_zero_that_does_no_harm_adds_no_work():
+    x = np.arange(3.0)
+    for cost in (lambda t: np.sum((x / t) ** 2)), (lambda t: np.sum(np.sqrt(np.sin(t * x))[1:])):
+        assert "stop_gradient" not in {n.op.name for n in walk(record(gd.grad(cost), [1.0]).outputs)}

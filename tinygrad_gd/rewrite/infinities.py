@@ -23,7 +23,8 @@ from ..ops.stable import remade
 from .nudges import Neighbourhood
 
 # The ops with a pole at 0, and the input that it is in.
-POLES = dict.fromkeys(("power", "sqrt", "cbrt", "log", "log2", "log10", "reciprocal"), 0)
+ROOTS = ("power", "sqrt", "cbrt")
+POLES = dict.fromkeys((*ROOTS, "log", "log2", "log10", "reciprocal"), 0)
 POLES |= dict.fromkeys(("divide", "gammainc", "gammaincc"), 1)
 
 
@@ -47,9 +48,9 @@ def held_infinite(
         return all(np.isfinite(x).all() for x in backprop(live, seeds, keep=set(variables)).values())
 
     for node in live:
-        if node.op.name in POLES:
+        if node.op.name in POLES and not (node.op is POWER and known(node.inputs[1]) in range(17)):
             source = node.inputs[POLES[node.op.name]]
-            if (zeros := _zeros(source, moving)) is None and source in moving and _is_root(node):
+            if (zeros := _zeros(source, moving)) is None and source in moving and node.op.name in ROOTS:
                 zeros = _zeros_that_stay(source, graph, is_finite)
             if zeros is not None:
                 stuck[source] = zeros | stuck.get(source, False)
@@ -77,10 +78,6 @@ def _zeros(node: Node, live: Collection[Node]) -> Value:
         if constant and factor.value is not None and not np.all(factor.value):
             return np.broadcast_to(wrap(factor) == 0, node.shape)
     return None
-
-
-def _is_root(node: Node) -> bool:
-    return node.op.name in ("sqrt", "cbrt") or (node.op is POWER and known(node.inputs[1]) not in range(17))
 
 
 def _zeros_that_stay(node: Node, graph: Neighbourhood, is_finite: Callable[[], bool]) -> Value:
