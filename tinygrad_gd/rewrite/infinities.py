@@ -97,7 +97,9 @@ def _zeros_that_stay(node: Node, graph: Neighbourhood, is_finite: Callable[[], b
 def _holds_infinity(node: Node) -> bool:
     if node.dtype.kind != "f" or node.value is None:
         return False
-    return bool(np.isinf(node.value).any()) if node.shape else math.isinf(node.value)
+    if not node.shape:
+        return math.isinf(node.value)
+    return not math.isfinite(node.value.sum()) and bool(np.isinf(node.value).any())  # a sum takes no memory
 
 
 def _fed(node: Node, stuck: dict[Node, Value]) -> Value:
