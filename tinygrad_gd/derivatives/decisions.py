@@ -64,9 +64,8 @@ def traced(
         """The outputs if these ties share, while the others keep the branch taken."""
         answers, kept = root.answers, {span for tie in tied if tie not in chosen for span in tie.spans}
         try:
-            return _shared(
-                made, outputs, functools.partial(run, kept=kept), any(t.on_equality for t in chosen)
-            )
+            may_patch = any(tie.on_equality for tie in chosen)
+            return _shared(made, outputs, functools.partial(run, kept=kept), may_patch)
         except (Exception, SystemExit):  # the function may well refuse the other side
             return None
         finally:
@@ -98,10 +97,8 @@ def _broken_ties(made: Call, decisions: list[Node]) -> list[Tie]:
     beside = functools.partial(_neighbourhood(made, tests).nudged, way=1)
     tests = [test for test in tests if any_of([is_tied(test, wrap)])]
     broken = {test for test in tests if any_of([is_tied(test, wrap) & ~is_tied(test, beside)])}
-    gaps, is_equality = (
-        dict[Any, float](),
-        dict[Any, bool](),
-    )  # a tie opens by one gap, wherever tested
+    # A nudge opens one tie by the same gap, wherever it is tested.
+    gaps, is_equality = dict[Any, float](), dict[Any, bool]()
     for place, test in found:
         if test in broken:
             span, (a, b) = span_of(place), (evaluate(beside(n).node) for n in test.inputs)

@@ -57,8 +57,9 @@ def _is_computing(frame: Any) -> bool:
         return True
     file, (line, last, start, end) = span_of((code, offset))
     text = linecache.getline(file, line or 0).encode()
-    call, is_whole = text[start : end if last == line else None], last == line and end is not None
-    in_sum = is_whole and re.search(rb"[-+*/@]\s*$", text[:start]) or re.match(rb"\s*[-+*/@]", text[end:])
+    call = text[start : end if last == line else None]
+    before, after = text[:start], text[(start or 0) + len(call) :]
+    in_sum = re.search(rb"[-+*/@]\s*$", before) or re.match(rb"\s*[-+*/@]", after)
     return bool(_COMPUTES.match(call) or (in_sum and re.match(rb"(np|numpy)\.", call)))
 
 

@@ -64,12 +64,11 @@ def routes(
 ) -> list[Route]:
     """One route, or three where kinks meet: with ties shared, settled along d, and settled along -d.
 
-    `finite` says that the gradient of the graph as it stands is known to be.
+    `finite` says that the graph, as it stands, is known to give a finite gradient.
     """
     route, trace = Route(live, {}), current.get()
-    if not (finite or (trace and trace.root.unread)) and (
-        new := held_infinite(variables, order, outputs, route.order)
-    ):
+    unread = trace and trace.root.unread
+    if not (finite or unread) and (new := held_infinite(variables, order, outputs, live)):
         outputs = [new.get(node, node) for node in outputs]
         order = walk(outputs, since)
         route = Route(between(variables, order), new)
