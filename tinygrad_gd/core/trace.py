@@ -43,7 +43,8 @@ class Trace:
         self.root: Trace = self if self.parent is None else self.parent.root
         self.serial = next_serial()
         self.open = True
-        self.decisions: list[Node] = []  # the conditions that the user's Python, or a mask, has acted on
+        self.decisions: list[Node] = []  # conditions and positions, which leave only one side in the graph
+        self.numbers_read: list[Node] = []  # the whole numbers that the user's Python has taken
         self.samples: dict[Node, Any] = {}  # for `ops/memory`
 
     def __enter__(self) -> Trace:
@@ -52,6 +53,7 @@ class Trace:
 
     def __exit__(self, *_: object) -> None:
         self.open = False
+        self.decisions, self.numbers_read = [], []  # they point back here, which would keep their arrays
         current.reset(self._token)
         del self._token
         if self.paused:
@@ -98,8 +100,11 @@ def assume(node: Node) -> Value:
     """The value of a node, for Python to act on. A graph that runs again will check that it still holds."""
     value = evaluate(node)
     trace = node.trace or current.get()
-    if trace is not None and trace.root.open and trace.root.guards is not None:
-        trace.root.guards.append((node, value))
+    if trace is not None and trace.root.open:
+        if trace.root.guards is not None:
+            trace.root.guards.append((node, value))
+        if node.dtype.kind in "iu":
+            trace.root.numbers_read.append(node)
     if isinstance(value, np.ndarray):
         value = value.view()
         value.flags.writeable = False  # the graph still needs it

@@ -1,4 +1,4 @@
-"""Ties that the graph can't show, since Python's `if`, or a mask such as `t[t > 0]`, computed only one side.
+"""Ties that the graph can't show, since an `if`, a mask as in `t[t > 0]` or an `argmax` chose only one side.
 
 The function is run again on either side of θ. If the pieces that it takes there meet at θ, they share the
 gradient, as the branches of a `where` do. At a jump or a pole, the branch that was taken keeps it.
@@ -22,6 +22,7 @@ from ..core.tensor import wrap
 from ..core.trace import current
 from ..errors import span_of
 from ..ops.logic import EQUALITY, ORDER, comparisons
+from ..ops.positions import comparisons_behind, has_tie, is_position
 from ..rewrite import nudges, ties
 from ..rewrite.patches import with_limit
 from .tape import Tape
@@ -46,7 +47,7 @@ def traced(
     if len(root.decisions) == start or root.unread:
         return made, outputs
     decisions = root.decisions[start:]
-    tied = _broken_ties(made, decisions)
+    tied = _broken_ties(made, _suspects(made, outputs, decisions))
     if not tied or (state := Snapshot(function, args, kwargs)).has_iterators:
         return made, outputs
     budget, left = 10 * (room - root.room) + 10_000, root.room
@@ -80,6 +81,16 @@ def traced(
     return made, shared if shared and is_repeatable else outputs
 
 
+def _suspects(made: Call, outputs: list[Node], decisions: list[Node]) -> list[Node]:
+    """The conditions, and the positions that tie and go further than a figure to report, like an accuracy."""
+    root, conditions = made.trace.root, [node for node in decisions if not is_position(node)]
+    if len(conditions) == len(decisions):
+        return decisions
+    used = set(walk([*outputs, *conditions, *root.numbers_read], made.trace.serial))
+    read = evaluate if root.guards is None else wrap
+    return [node for node in decisions if not is_position(node) or (node in used and has_tie(node, read))]
+
+
 def _broken_ties(made: Call, decisions: list[Node]) -> list[Tie]:
     """The comparisons that tie, and would not if θ moved. A graph that runs again keeps a guard on both."""
     since, guarded = made.trace.serial, made.trace.root.guards is not None
@@ -110,6 +121,8 @@ def _broken_ties(made: Call, decisions: list[Node]) -> list[Tie]:
 
 
 def _tests(condition: Node) -> list[Node]:
+    if is_position(condition):
+        return comparisons_behind(condition)
     if condition.op.name in ("any", "all"):  # the parts of `if np.any(t > 0)` are its entries
         (condition,) = condition.inputs
         while condition.op.name == "astype":

@@ -24,6 +24,7 @@ from . import (  # noqa: F401
     pickling,
     pointwise,
     polynomials,
+    positions,
     products,
     queries,
     rearranging,

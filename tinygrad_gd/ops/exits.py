@@ -40,7 +40,11 @@ def release(node: Node, how: str) -> Value:
             f"This turns a tensor into plain numbers, so `backward` would miss its gradient. Write {_MENDS}, "
             "or use gd.grad, which follows these and SciPy too. For the numbers alone, use `t.value`."
         )
-    return assume(decide(node))
+    return _read(node)
+
+
+def _read(node: Node) -> Value:
+    return assume(decide(node) if node.dtype == bool else node)
 
 
 def _is_computing(frame: Any) -> bool:
@@ -85,8 +89,8 @@ def _apparent_type(tensor: Tensor) -> type:
 
 
 def decide(condition: Node) -> Node:
-    """The condition to act on. It is noted that only one side will be computed, in case it ties."""
-    if condition.trace is None or condition.dtype != bool:
+    """The condition or position to act on. It is noted that only one side is computed, in case it ties."""
+    if condition.trace is None:
         return condition
     root = condition.trace.root
     root.decisions.append(condition)
@@ -125,7 +129,7 @@ def _text(self: Tensor, text: str) -> str:
 
 _EXITS: dict[str, Any] = {
     "__bool__": _truth,
-    "__int__": lambda self: int(assume(np.trunc(self).node if self.dtype.kind == "f" else decide(self.node))),
+    "__int__": lambda self: int(_read(np.trunc(self).node if self.dtype.kind == "f" else self.node)),
     "__index__": _index,
     "__float__": lambda self: float(release(self.node, "float(), a math function or a plain array's entry")),
     "__complex__": lambda self: complex(release(self.node, "complex()")),

@@ -49,7 +49,8 @@ def _histogram(columns: list[Value], edges: list[Value], density: bool, weights:
     """Counts are flat in the data. A gradient comes through the weights, and the widths of a density."""
     index: Value = 0
     for x, cuts in zip(columns, edges):  # each axis has two more bins, for what falls outside
-        index = index * (len(cuts) + 1) + np.searchsorted(cuts, x, "right") - (x == cuts[-1]).astype(int)
+        found = record_call(np.searchsorted, (cuts, x, "right"), {})  # a tie here is a jump, and never shares
+        index = index * (len(cuts) + 1) + found - (x == cuts[-1]).astype(int)
     shape = [len(cuts) + 1 for cuts in edges]
     weights = np.ones_like(index) if weights is None else as_tensor(weights).reshape(-1)
     counts = _totals(index, weights, math.prod(shape)).reshape(shape)[(slice(1, -1),) * len(shape)]

@@ -82,7 +82,8 @@ def record_call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
         tensor = wrap(Node(OPAQUE, tuple(nodes), settings, value.shape, value.dtype, value, root, place))
         if value.shape and root.guards is not None and not part:
             # Its shape may depend on values, and Python may use that alone, as in len(x[x > 0]).
-            assume(record_call(np.size, (tensor,), {}).node)
+            size = record_call(np.size, (tensor,), {}).node
+            root.guards.append((size, evaluate(size)))
         return tensor
 
     root = trace.root
@@ -124,6 +125,5 @@ def has_no_gradient(*functions: Any) -> None:
         TABLE[function] = lambda *args, _function=function, **kwargs: record_call(_function, args, kwargs)
 
 
-has_no_gradient(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.searchsorted, np.digitize)
-has_no_gradient(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort)
+has_no_gradient(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero)
 has_no_gradient(np.isclose, np.allclose, np.array_equal, np.isin, np.round, np.around, np.fix)

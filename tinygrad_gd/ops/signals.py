@@ -12,6 +12,7 @@ from ..core.op import as_tensor
 from ..core.table import implements
 from ..errors import InputError
 from .arithmetic import as_double, as_float
+from .opaque import record_call
 from .rearranging import along
 from .zeroing import ONLY
 
@@ -107,7 +108,8 @@ def interp(
     slopes = np.pad(diff(fp) / diff(xp), 1)  # slopes[k] leads up to knot k
     above = x > xp[-1]
     below = (x < xp[0]) & ~above
-    after = np.where(above, len(xp), np.where(below, 0, np.searchsorted(xp, x, "right")))
+    found = record_call(np.searchsorted, (xp, x, "right"), {})  # its ties are seen to below
+    after = np.where(above, len(xp), np.where(below, 0, found))
     knot = np.maximum(after - 1, 0)
     offset = x - xp[knot]
     # On a knot the two slopes are their mean, plus or minus a bend. With abs, that kink is like any other.
