@@ -37,6 +37,9 @@ SUMS = [
     lambda t: SLOPES[np.searchsorted(t[:1], t[1], "right")] * (t[1] - t[0]) + t[0] + np.min(t),
     lambda t: SLOPES[np.digitize(t, [0.0])] @ t + np.sum(np.minimum(t, 0)),
     by_labels,
+    lambda t: (found := np.unique(t, return_inverse=True))[0][found[1]].sum(),
+    lambda t: np.dot(*np.unique(t, return_counts=True)),
+    lambda t: t[np.argmax(t)] + np.min(t) + np.interp(t[0], [-9, 0, 9], [0, 0, 9]) - np.maximum(t[0], 0),
 ]
 
 
@@ -74,6 +77,21 @@ def test_a_jump_keeps_the_position_found(tier):
     prices = np.array([1.0, 5.0])
     value, gradient = tier(gd.value_and_grad(lambda t: (t + prices)[np.argmax(t)]))(np.zeros(2))
     assert (value, gradient.tolist()) == (1, [1, 0])
+
+
+def test_a_count_of_distinct_values_is_a_jump(tier):
+    assert tier(gd.grad(lambda t: np.sum(np.unique(t))))(np.ones(2)).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("total", [SUMS[0], lambda t: (t[0] if t[0] > t[1] else t[1]) + np.min(t)])
+def test_another_parameter_at_the_edge_of_its_domain_leaves_a_tie_shared(total, tier):
+    gradient = tier(gd.grad(lambda t: total(t[:2]) + np.sum(t[2:] ** 2.5)))(np.zeros(6))
+    assert gradient.tolist() == [1, 1, 0, 0, 0, 0]
+
+
+def test_the_labels_of_a_frame_s_winners_are_refused_by_name():
+    with pytest.raises(gd.Error, match="idxmax.* of a frame"):
+        gd.grad(lambda t: t[pd.DataFrame({"a": t}).idxmax()["a"]])(np.arange(2.0))
 
 
 @pytest.mark.parametrize("length", [0, 1])

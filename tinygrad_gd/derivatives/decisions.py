@@ -164,7 +164,8 @@ def _shared(
 def _meets(typed: Node, piece: Node, beside: Node) -> Value:
     """Has the piece, taken back to θ, the value that the function gave there?"""
     value, other = wrap(typed), wrap(piece)
-    rounding = 8 * np.finfo(typed.dtype).eps * np.abs(value) + 1e-4 * np.abs(wrap(beside) - other)
+    step = np.fmax(np.abs(wrap(beside) - other), 0)  # NaN if it took another parameter out of its domain
+    rounding = 8 * np.finfo(typed.dtype).eps * np.abs(value) + 1e-4 * step
     return (np.abs(other - value) <= rounding) & np.isfinite(rounding)
 
 

@@ -1,4 +1,4 @@
-"""Histograms, and the other functions that gather equal or nearby values."""
+"""Histograms, and the other functions that count values into bins."""
 
 from __future__ import annotations
 
@@ -84,17 +84,3 @@ def histogram2d(
     bins = [bins, bins] if getattr(bins, "shape", isinstance(bins, list | tuple)) and len(bins) != 2 else bins
     counts, edges = histogramdd([x, y], bins, range, density, weights)
     return counts, *edges
-
-
-@implements(np.unique)
-def unique(
-    ar: Value,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-    **options: Any,
-) -> Any:
-    _, first, *rest = record_call(np.unique, (ar, True, return_inverse, return_counts, axis), options)
-    values = np.take(as_tensor(ar), first, axis)
-    return (values, *[first] * return_index, *rest) if return_index or rest else values

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.graph import Node, Value
 from ..core.op import as_node, as_tensor, holds_tensor
-from ..core.table import TABLE
+from ..core.table import TABLE, implements
 from ..core.tensor import Tensor, wrap
 from .exits import decide
 from .memory import in_rule
@@ -59,6 +59,7 @@ _RIVALS: dict[Any, Callable[..., Rivals]] = {
     **dict.fromkeys((np.argmax, np.argmin, np.nanargmax, np.nanargmin), _winner),
     np.argsort: _neighbours,
     np.argpartition: _partitioned,
+    np.unique: lambda found, ar, *_, **__: _partitioned(found, ar, 0, None),
     np.lexsort: _keys,
     np.searchsorted: _edges,
     np.digitize: lambda found, x, bins, right=False: _edges(found, bins, x),
@@ -84,12 +85,25 @@ def comparisons_behind(position: Node) -> list[Node]:
     return [as_node(a < b) for a, b in _rivals(position, wrap)]
 
 
-def _find(function: Any, args: Any, kwargs: dict[str, Any]) -> Value:
-    found = record_call(function, args, kwargs)
+def _noted(found: Value) -> Value:
     sources = found.node.inputs if isinstance(found, Tensor) else ()
     moves = any(n.dtype.kind == "f" and n.trace and n.trace.differentiating for n in sources)
     return wrap(decide(found.node)) if moves and not in_rule() else found
 
 
-for _function in _RIVALS:
-    TABLE[_function] = lambda *args, _function=_function, **kwargs: _find(_function, args, kwargs)
+for _function in _RIVALS.keys() - {np.unique}:
+    TABLE[_function] = lambda *args, _function=_function, **how: _noted(record_call(_function, args, how))
+
+
+@implements(np.unique)
+def unique(
+    ar: Value,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    **options: Any,
+) -> Any:
+    _, first, *rest = record_call(np.unique, (ar, True, return_inverse, return_counts, axis), options)
+    values = np.take(as_tensor(ar), _noted(first), axis)
+    return (values, *[first] * return_index, *rest) if return_index or rest else values

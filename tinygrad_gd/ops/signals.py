@@ -115,7 +115,7 @@ def interp(
     # On a knot the two slopes are their mean, plus or minus a bend. With abs, that kink is like any other.
     shared, bend = (slopes[after] + slopes[knot]) / 2, (slopes[after] - slopes[knot]) / 2
     between, finite = offset.astype(bool), np.isfinite(shared)
-    slope = np.where(between, slopes[after], ONLY(shared, finite))
+    slope = ONLY(slopes[after], between) + ONLY(shared, finite & ~between)
     rise = slope * offset + ONLY(ONLY(bend, finite) * np.abs(offset), ~between)
     y = fp[knot] + ONLY(rise, ~(below | above))
     for outside, value in (below, left), (above, right):

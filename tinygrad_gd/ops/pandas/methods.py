@@ -123,6 +123,12 @@ def _ordered(self: Any, ascending: bool = True) -> Any:
     return self.iloc[np.argsort(bare(self if ascending else -self), kind="stable")]
 
 
+def _label_at(self: Any, search: str) -> Any:
+    if self.ndim != 1:
+        raise unsupported("`.idxmax` or `.idxmin` of a frame")
+    return self.axes[0][int(getattr(self, search)())]
+
+
 def _each(self: Any, func: Any, args: Any = (), **kwargs: Any) -> Any:
     """`func` of each entry."""
     if not callable(func):
@@ -243,8 +249,8 @@ _METHODS: dict[str, Any] = {
     "iterrows": lambda self: ((key, self.iloc[k]) for k, key in enumerate(self.axes[0])),
     "to_dict": lambda self: {key: x.to_dict() if x.ndim else x for key, x in self.items()},
     "to_list": list,
-    "idxmax": lambda self: self.axes[0][int(self.argmax())],
-    "idxmin": lambda self: self.axes[0][int(self.argmin())],
+    "idxmax": lambda self: _label_at(self, "argmax"),
+    "idxmin": lambda self: _label_at(self, "argmin"),
 }
 for _name, _ours in _METHODS.items():
     setattr(Labelled, _name, _method(_name, _ours))
