@@ -22,7 +22,8 @@ from support import central_difference
 
 import tinygrad_gd as gd
 from tinygrad_gd.capture import twins
-from tinygrad_gd.capture.calls import placeholder, run
+from tinygrad_gd.capture.calls import run
+from tinygrad_gd.core.op import placeholder
 from tinygrad_gd.core.tensor import wrap
 from tinygrad_gd.core.trace import Trace
 from tinygrad_gd.errors import line_of

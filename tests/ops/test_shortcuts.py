@@ -6,8 +6,8 @@ import operator
 import numpy as np
 import pytest
 
-from tinygrad_gd.capture.calls import placeholder
 from tinygrad_gd.core.graph import evaluate
+from tinygrad_gd.core.op import placeholder
 from tinygrad_gd.core.table import TABLE
 from tinygrad_gd.core.tensor import wrap
 from tinygrad_gd.core.trace import Trace

@@ -14,7 +14,7 @@ from ..core.op import as_array, as_tensor, holds_tensor
 from ..core.table import Function
 from ..core.tensor import Tensor
 from ..errors import InputError, UnsupportedError
-from ..ops.cells import as_0d, is_contiguous
+from ..ops.cells import as_0d, fresh_order, is_contiguous
 from ..ops.mutation import refuse_truncation
 from ..ops.shapes import as_shape
 from .ownership import is_labelled
@@ -87,7 +87,7 @@ def full_like(
     if dtype is None and a.dtype.kind in "biu" and asarray(fill_value).dtype.kind == "f":
         refuse_truncation(a.dtype, fill_value)
     if order in "KA":
-        order = "F" if _is_laid_out(as_tensor(a), "F") and not _is_laid_out(as_tensor(a), "C") else "C"
+        order = fresh_order(as_tensor(a))
     return full(a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype, order)
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.graph import Node, Value
-from ..core.op import INPUT, NO_SETTINGS, VARIABLE, as_node
+from ..core.op import NO_SETTINGS, VARIABLE, as_node
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
 from ..errors import CostError, InputError, KindError, Line, Place
@@ -24,12 +24,6 @@ def variable(value: Value, trace: Trace) -> Node:
     """A node that `trace` differentiates with respect to."""
     source = as_node(value)
     return Node(VARIABLE, (source,), NO_SETTINGS, source.shape, source.dtype, source.value, trace, None)
-
-
-def placeholder(value: Value, root: Trace) -> Node:
-    """An argument of a graph that will run again. `value`, an array or a Python float, is not copied."""
-    shape, dtype = np.shape(value), np.result_type(value)
-    return Node(INPUT, (), NO_SETTINGS, shape, dtype, value, root, None)
 
 
 class Call(NamedTuple):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..core.trace import is_differentiated
 from ..errors import EscapeError
 from .mentions import Mentions, words
 from .survey import Survey
@@ -35,8 +36,7 @@ def _copies(function: Any, args: Sequence[Any]) -> dict[str, Any]:
     """The plain arrays that are remembered and equal a parameter, by label."""
     survey = Survey(function, args)
     names = {name for seen in survey.mentions for name in _remembered(seen)}
-    traced = [x.node for x in args if isinstance(x, Tensor) and x.node.trace is not None]
-    values = [node.value for node in traced if node.trace and node.trace.differentiating]
+    values = [x.node.value for x in args if isinstance(x, Tensor) and is_differentiated(x.node)]
     return {
         label: x
         for label, x in survey.contents

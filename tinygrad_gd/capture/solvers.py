@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.graph import Node
-from ..core.trace import current
+from ..core.trace import current, is_differentiated
 from ..errors import Error, EscapeError
 from ..ops.arithmetic import STOP_GRADIENT
 from ..ops.opaque import no_derivative
@@ -59,7 +59,7 @@ def _follow_parameters(waiting: list[Node]) -> bool:
     while waiting:
         node = waiting.pop()
         if node.op is not STOP_GRADIENT:
-            if node.trace is not None and node.trace.differentiating:
+            if is_differentiated(node):
                 return True
             waiting += set(node.inputs) - seen
             seen.update(node.inputs)

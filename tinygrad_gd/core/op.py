@@ -17,7 +17,7 @@ from ..errors import InputError, KindError, UnsupportedError, here
 from .graph import Node, Settings, Shape, Value, evaluate
 from .table import TABLE, Function
 from .tensor import PLAIN, Tensor, wrap
-from .trace import STRETCH, assume, current, inner
+from .trace import STRETCH, Trace, assume, current, inner
 
 SMALL = 512  # inside a trace, results of more entries than this wait until they are asked for
 OPS: dict[str, Op] = {}
@@ -253,6 +253,12 @@ def as_node(operand: Value) -> Node:
     elif array.size <= SMALL or not ((t := current.get()) and t.root.borrow and t.root.borrow(array)):
         array = array.copy("K")  # the user's code may write to it before backprop reads it
     return Node(CONSTANT, (), NO_SETTINGS, array.shape, array.dtype, array, None, None)
+
+
+def placeholder(value: Value, root: Trace) -> Node:
+    """An argument of a graph that will run again. `value`, an array or a Python float, is not copied."""
+    shape, dtype = np.shape(value), np.result_type(value)
+    return Node(INPUT, (), NO_SETTINGS, shape, dtype, value, root, None)
 
 
 def as_tensor(operand: Value) -> Tensor:

@@ -53,7 +53,8 @@ class Trace:
 
     def __exit__(self, *_: object) -> None:
         self.open = False
-        self.decisions, self.numbers_read = [], []  # they point back here, which would keep their arrays
+        # These point back here, which would keep their arrays until the garbage collector ran.
+        self.decisions, self.numbers_read, self.samples = [], [], {}
         current.reset(self._token)
         del self._token
         if self.paused:
@@ -79,6 +80,10 @@ class Trace:
     def refuse(self, error: Error) -> Error:
         self.root.escape = self.root.escape or error
         return error
+
+
+def is_differentiated(node: Node) -> bool:
+    return node.trace is not None and node.trace.differentiating
 
 
 def inner(a: Trace | None, b: Trace | None) -> Trace | None:

@@ -15,10 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import placeholder
 from ..capture.nests import flatten, unflatten
 from ..core.graph import Node, Settings, Value, walk
-from ..core.op import INPUT, MASKED, SMALL, Op, as_array, as_node
+from ..core.op import INPUT, MASKED, SMALL, Op, as_array, as_node, placeholder
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
 from ..errors import EscapeError, NonFiniteWarning, Place, here, warn

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture.calls import placeholder, run
+from ..capture.calls import run
 from ..capture.nests import Structure, flatten, unflatten
 from ..core.graph import Node, Value, walk
-from ..core.op import CONSTANT, as_array, as_node
+from ..core.op import CONSTANT, as_array, as_node, placeholder
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
 

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import placeholder
 from ..core.backprop import backprop, between
 from ..core.graph import Node, Value, evaluate, walk
-from ..core.op import CONSTANT, as_node
+from ..core.op import CONSTANT, as_node, placeholder
 from ..core.tensor import wrap
 from ..core.trace import MAX_NODES, Trace
 from ..ops.opaque import OPAQUE

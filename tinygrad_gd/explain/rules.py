@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..capture.calls import placeholder
 from ..core.graph import Node, Value, walk
-from ..core.op import CONSTANT, Elementwise, as_node
+from ..core.op import CONSTANT, Elementwise, as_node, placeholder
 from ..core.tensor import wrap
 from ..core.trace import Trace
 from ..ops.selection import WHERE

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -182,6 +182,11 @@ def is_contiguous(tensor: Tensor) -> bool:
     if isinstance(state, Cell):
         return state.order == c_order(state.shape)
     return tensor.size < 2 or in_rule() or reshaped_strides(_outline(state), (tensor.size,)) == [1]
+
+
+def fresh_order(x: Value) -> Literal["C", "F"]:
+    """The order of an array that NumPy allocates to fill from `x`."""
+    return "F" if is_contiguous(x.T) and not is_contiguous(x) else "C"
 
 
 def _reshape_copies(state: Cell | View, shape: Shape) -> bool:

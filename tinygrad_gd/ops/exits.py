@@ -13,7 +13,7 @@ import numpy as np
 from ..core.graph import Node, Value, evaluate
 from ..core.table import TABLE, implements
 from ..core.tensor import Tensor
-from ..core.trace import assume, current
+from ..core.trace import assume, current, is_differentiated
 from ..errors import LIBRARIES, EscapeError, KindError, span_of
 
 _OURS = ("tinygrad_gd", "numpy", "pandas")  # the frames to look past
@@ -103,7 +103,7 @@ def _truth(self: Tensor) -> bool:
     caller = sys._getframe(1).f_globals.get("__name__", "")
     if caller.startswith("numpy."):  # as `norm` tests its `ord`, which the protocols don't pass to us
         for source in node.inputs:
-            if source.trace is not None and source.trace.differentiating:
+            if is_differentiated(source):
                 release(source, "a test inside one of NumPy's functions")
     elif not caller.startswith("tinygrad_gd.") or caller.startswith("tinygrad_gd.capture"):
         node = decide(node)

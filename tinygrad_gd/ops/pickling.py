@@ -8,13 +8,14 @@ from typing import Any
 from ..core.graph import Node, evaluate, walk
 from ..core.op import OPS, Op
 from ..core.tensor import Tensor, wrap
+from ..core.trace import is_differentiated
 from ..errors import line_of
 from .exits import release
 from .routing import ON_DEMAND
 
 
 def _to_rows(tensor: Tensor) -> tuple[Any, ...]:
-    if tensor.node.trace is not None and tensor.node.trace.differentiating:
+    if is_differentiated(tensor.node):
         release(tensor.node, "pickling")
     index = {node: k for k, node in enumerate(walk([tensor.node]))}
     rows = [

@@ -16,6 +16,7 @@ from ..core.graph import Node, Value
 from ..core.op import as_node, as_tensor, holds_tensor
 from ..core.table import TABLE, implements
 from ..core.tensor import Tensor, wrap
+from ..core.trace import is_differentiated
 from .exits import decide
 from .memory import in_rule
 from .opaque import OPAQUE, record_call, with_arrays
@@ -87,7 +88,7 @@ def comparisons_behind(position: Node) -> list[Node]:
 
 def _noted(found: Value) -> Value:
     sources = found.node.inputs if isinstance(found, Tensor) else ()
-    moves = any(n.dtype.kind == "f" and n.trace and n.trace.differentiating for n in sources)
+    moves = any(n.dtype.kind == "f" and is_differentiated(n) for n in sources)
     return wrap(decide(found.node)) if moves and not in_rule() else found
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -18,7 +18,7 @@ from ..core.op import as_tensor, holds_tensor
 from ..core.table import Function, implements
 from ..errors import InputError, UnsupportedError
 from .arithmetic import converted
-from .cells import is_contiguous, view
+from .cells import fresh_order, view
 from .indexing import ARRAY, Part
 from .linear import Linear
 from .opaque import record_call
@@ -85,18 +85,13 @@ def compress(condition: Value, a: Value, axis: int | None = None) -> Value:
 implements(np.extract)(lambda condition, arr: compress(condition, arr))
 
 
-def _fresh_order(x: Value) -> Literal["C", "F"]:
-    """The order of an array that NumPy allocates to fill from `x`."""
-    return "F" if is_contiguous(x.T) and not is_contiguous(x) else "C"
-
-
 @implements(np.delete)
 def delete(arr: Value, obj: Any, axis: int | None = None) -> Value:
     arr, axis = with_axis(arr, axis)
     obj = as_tensor(obj) if holds_tensor(obj) else obj
     rest = along(arr, axis, record_call(np.delete, (np.arange(arr.shape[axis]), obj), {}))
     by_index = type(obj) is not slice and (np.size(obj) != 1 or as_tensor(obj).dtype == bool)
-    return rest if by_index or arr.ndim < 2 else rest.copy(_fresh_order(arr))
+    return rest if by_index or arr.ndim < 2 else rest.copy(fresh_order(arr))
 
 
 @implements(np.insert)
@@ -255,4 +250,4 @@ def pad(array: Value, pad_width: Any, mode: Any = "constant", **options: Any) ->
     for axis, pair in enumerate(np.broadcast_to(widths, (x.ndim, 2)).tolist()):
         before, after = (_margin(x, axis, side, pair[side], mode, ends[axis, side]) for side in (0, 1))
         x = np.concatenate([before, x, after], axis)
-    return np.copy(x, _fresh_order(as_tensor(array)))
+    return np.copy(x, fresh_order(as_tensor(array)))

@@ -66,11 +66,8 @@ class Run:
     def __init__(self, problem: Problem, course: Course, report: Callable[[Run], Fit]) -> None:
         options, sampler = problem.options, course.sampler
         self.problem, self.course, self.report = problem, course, report
-        self.objective, self.validation, self.patience = (
-            problem.objective,
-            problem.validation,
-            options["patience"],
-        )
+        self.objective, self.validation = problem.objective, problem.validation
+        self.patience = options["patience"]
         self.callbacks: Any = options["callback"]
         self.callback_every = options["callback_every"]
         self.tol = options["tol"] or (1e-6 if sampler.full else 1e-3)

@@ -29,8 +29,7 @@ from .batches import Batch
 from .layout import Layout
 from .terms import Squares, squares
 
-KINKS = {"absolute", "fabs", "maximum", "minimum", "fmax", "fmin", "max", "min"}
-KINKS |= {"where", "branch", "sort", "index_sorted"}
+KINKS = {"absolute", "maximum", "minimum", "max", "min", "where", "branch", "sort"}
 LARGE = 20_000_000  # entries, for which one gradient in NumPy takes longer than compiling
 SATURATING = "exp", "tanh", "erf", "ndtr", "soft"
 

@@ -16,6 +16,7 @@ from ..core.backprop import backprop
 from ..core.graph import Node, Value, evaluate
 from ..core.op import Flow, as_node
 from ..core.tensor import wrap
+from ..core.trace import is_differentiated
 from ..ops.arithmetic import DIVIDE, MULTIPLY, POWER, STOP_GRADIENT
 from ..ops.landmarks import known
 from ..ops.linear import Linear
@@ -74,7 +75,7 @@ def _zeros(node: Node, live: Collection[Node]) -> Value:
     """The entries of a constant, a product or a quotient that a constant holds at 0, if there are any."""
     factors = node.inputs if node.op is MULTIPLY else node.inputs[:1] if node.op is DIVIDE else ()
     for factor in factors if node in live else [node]:
-        constant = factor not in live and not (factor.trace and factor.trace.differentiating)
+        constant = factor not in live and not is_differentiated(factor)
         if constant and factor.value is not None and not np.all(factor.value):
             return np.broadcast_to(wrap(factor) == 0, node.shape)
     return None
@@ -88,7 +89,7 @@ def _zeros_that_stay(node: Node, graph: Neighbourhood, is_finite: Callable[[], b
     if np.all(evaluate(node)) or is_finite():
         return None
     outer = [n for m in graph.live for n in m.inputs if n not in graph.live and m not in graph.variables]
-    if any(n.trace and n.trace.differentiating for n in outer):  # another derivative may move them
+    if any(map(is_differentiated, outer)):  # another derivative may move them
         return None
     zeros = (wrap(node) == 0) & (graph.nudged(node, 1) == 0) & (graph.nudged(node, -1) == 0)
     return zeros if evaluate(zeros.node).any() else None

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.calls import Argnums, Call, argument_names, as_cost, call, placeholder, positions
+from ..capture.calls import Argnums, Call, argument_names, as_cost, call, positions
 from ..capture.nests import flatten, leaf_names, parameters, unflatten
 from ..core.backprop import backprop, between
 from ..core.graph import Node, Value, evaluate, walk
-from ..core.op import CONSTANT, LEAF, as_array
+from ..core.op import CONSTANT, LEAF, as_array, placeholder
 from ..core.tensor import Tensor, wrap
 from ..core.trace import Trace
 from ..derivatives.tape import Tape

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.graph import Node, Shape, Value, evaluate, walk
-from ....core.op import CONSTANT, INPUT, NO_SETTINGS, VARIABLE, Op, as_node
+from ....core.op import CONSTANT, NO_SETTINGS, VARIABLE, Op, as_node, placeholder
 from ....core.table import Function
 from ....core.tensor import wrap
-from ....core.trace import Trace, assume, current
+from ....core.trace import Trace, assume, current, is_differentiated
 from ...landmarks import is_landmark
 from ...stable import stabilised
 
@@ -103,8 +103,7 @@ def watching() -> Iterator[tuple[Trace, Guards]]:
 
 def stand_in(value: Value, trace: Trace) -> Value:
     """A tensor that has this value now, and others when the program runs."""
-    value = np.array(value)[()]
-    return wrap(Node(INPUT, (), NO_SETTINGS, value.shape, value.dtype, value, trace.root, None))
+    return wrap(placeholder(np.array(value)[()], trace.root))
 
 
 def variable(value: Value, trace: Trace) -> Value:
@@ -195,10 +194,6 @@ def record(
         slots[result],
         tuple(node.shape for node in point),
     )
-
-
-def is_differentiated(node: Node) -> bool:
-    return node.trace is not None and node.trace.differentiating
 
 
 def _narrowest(node: Node, depth: int, memo: dict[Node, Any]) -> tuple[set[Node], set[Node]]:

@@ -11,13 +11,13 @@ from ....core.graph import Node, Value, evaluate, walk
 from ....core.op import CONSTANT, INPUT, LEAF, VARIABLE, as_node, holds_tensor
 from ....core.table import Function
 from ....core.tensor import wrap
-from ....core.trace import assume, current
+from ....core.trace import assume, current, is_differentiated
 from ...arithmetic import STOP_GRADIENT
 from ...opaque import is_from_leaf
 from ..calls import unsupported
 from .callbacks import MAX_PATHS, Callback, Unseen
 from .problems import Outcome, Problem
-from .programs import bound, is_differentiated, record, watching
+from .programs import bound, record, watching
 from .reports import Report
 from .solutions import ESTIMATE, SOLVE, Recipe, computed, find_slopes, linearised
 

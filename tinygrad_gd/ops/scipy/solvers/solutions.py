@@ -19,14 +19,14 @@ from ....core.backprop import backprop, between
 from ....core.graph import Node, Shape, Value, walk
 from ....core.op import MASKED, Op, as_node, holds_tensor
 from ....core.tensor import wrap
-from ....core.trace import Trace, inner
+from ....core.trace import Trace, inner, is_differentiated
 from ....errors import LimitError, here
 from ...opaque import OPAQUE
 from ..calls import unsupported
 from .callbacks import Callback, Transform, Unseen, plain, pulled
 from .jumps import may_jump
 from .problems import Problem, Wanted
-from .programs import Program, is_differentiated, variable
+from .programs import Program, variable
 
 MAX_SLOPES, MAX_CURVATURES = 5000, 25  # how many numbers they may be by
 UNSEEN = -999  # a status that no solver has, so a rerun that meets a new path fails its guard
